@@ -204,7 +204,7 @@ static int catch_up(struct file *file, const struct store_object *object, struct
 	struct version *base = file->content.base, *next;
 	bool same = base && strcmp(base->object.etag, object->etag) == 0;
 
-	if (same && !base->gone && !file->content.dirty)
+	if (same && (!base->gone || file->content.dirty))
 		return 0;
 	next = version_of(file, object);
 	if (!next)
@@ -232,11 +232,14 @@ static int check_catch_up(struct file *file, int64_t asked_at) REQUIRES(file_io_
 }
 
 int file_catch_up(struct file *file, const struct store_object *object, struct fields *meta,
-		  int64_t asked_at)
+		  int64_t asked_at, bool *emptied)
 {
 	int ret;
 
 	file_io_lock(file);
+	LOCK(&file->state_lock);
+	*emptied = file->content.dirty && file->history.wrote;
+	UNLOCK(&file->state_lock);
 	ret = check_catch_up(file, asked_at) ?: catch_up(file, object, meta, asked_at);
 	file_io_unlock(file);
 	return ret == -EALREADY ? 0 : ret;

@@ -27,6 +27,7 @@ ns_sources = files(
   'locks/flock.c',
   'locks/flock_rename.c',
   'locks/flock_table.c',
+  'locks/locked_file.c',
 
   'recovery/recover.c',
   'recovery/resume.c',

@@ -269,16 +269,6 @@ void ns_follow(struct ns *ns, struct inode *inode, const struct ns_file *reader)
 void ns_note_read(struct ns_file *open, uint64_t off, int64_t now);
 
 /*
- * Ask the store, and move the file @inode to whatever version its name has, by file_catch_up(). The
- * inode may be detached. The kernel has dropped its pages and attributes by the time this returns,
- * so the caller must not be serving a request for which the kernel locks a directory.
- *
- * Return: 0; -ENOENT if there is no object, and the file stays as it is; -ESTALE if the object is
- * of another type; the store's error; or that of file_catch_up().
- */
-int ns_catch_up(struct ns *ns, struct inode *inode);
-
-/*
  * If the file has followed an append, tell the kernel, and wait briefly for that. Call this before
  * the reply to an open. ns_lookup() and ns_getattr() do so themselves.
  */

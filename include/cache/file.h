@@ -253,13 +253,14 @@ bool file_follow(struct file *file, const struct store_object *object, struct fi
 /*
  * The same for any version, whatever its bytes. Handles stay usable, so their programs must be
  * ready for other contents, as one is that has just taken a lock. If the file is new and empty, or
- * has only been truncated to nothing, that change is dropped.
+ * has only been truncated to nothing, that change is dropped. *@emptied then says whether it was
+ * a truncation, or a creation with O_TRUNC.
  *
  * Return: 1 if the file has moved; 0 if it has this version or a later one; -EBUSY if it has other
  * unsaved changes; -ENOENT if it has been unlinked; or the error that it has failed with.
  */
 int file_catch_up(struct file *file, const struct store_object *object, struct fields *meta,
-		  int64_t asked_at);
+		  int64_t asked_at, bool *emptied);
 
 /*
  * If the file is small and open for reading, fetch its contents now. The reply to that GET includes

@@ -83,6 +83,7 @@ struct inode {
 	/* If it was made with O_EXCL, the id of its maker's run (thread_runs.h); or else 0. */
 	uint64_t made_in_run GUARDED_BY(ns_lock);
 	struct flock_entry *flock GUARDED_BY(ns_lock); /* see locks/flock_table.h */
+	bool catching_up GUARDED_BY(ns_lock);	  /* opens must wait; see locks/locked_file.h */
 	unsigned flock_users GUARDED_BY(ns_lock); /* handles on which flock() has been called */
 	unsigned growths GUARDED_BY(ns_lock); /* file_state.growths, as the kernel was last told */
 	/* How many updates of kernel_size.h are under way, and until when a reply waits for them.

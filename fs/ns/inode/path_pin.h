@@ -26,7 +26,7 @@ void path_unpin(struct path_pin *pin);
  * that has a goto.
  */
 #define PIN_PATH(name, ns, inode)                                                                  \
-	__attribute__((cleanup(path_unpin))) struct path_pin name = path_pin(ns, inode)
+	__attribute__((cleanup(path_unpin), unused)) struct path_pin name = path_pin(ns, inode)
 
 /* The caller must have pinned the inode's parent, or the directory that it is linked into. */
 void path_freeze(struct ns *ns, struct inode *inode);

@@ -2,6 +2,7 @@
 
 #include "base/thread.h"
 #include "flock_table.h"
+#include "locked_file.h"
 #include "ns/inode/expire_all.h"
 #include "ns/inode/invalidate.h"
 #include "ns/inode/path_pin.h"
@@ -98,7 +99,7 @@ static int lock_across_nodes(struct ns *ns, struct ns_file *open, struct lock_wa
 			return open->flock.refused || !ret ? ret : -ENOLCK;
 		if (install_lease(ns, open, key.text, lease)) {
 			expire_all(ns, EXPIRE_AND_WAIT);
-			return 0;
+			return locked_file_catch_up(ns, open);
 		}
 		lease_release(lease);
 	}

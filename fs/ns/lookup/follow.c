@@ -1,6 +1,6 @@
 /*
  * Keeping open files up with their objects: asking the store about one whose program wants to know
- * its size, and moving one to the current version when it is locked.
+ * its size.
  *
  * An open file is readable without the store, so fstat() must not depend on that either. The HEAD
  * is sent from another thread, and is awaited only briefly, and only while the store is answering.
@@ -112,38 +112,4 @@ void ns_note_read(struct ns_file *open, uint64_t off, int64_t now)
 		open->furthest_read = off;
 		open->advanced_at = now;
 	}
-}
-
-/* Return: as file_catch_up(). */
-static int catch_up(struct ns *ns, struct inode *inode)
-{
-	PIN_PATH(pin, ns, inode);
-	struct lookup_result result;
-	int ret = query_head(ns, pin.key.text, false, false, &result);
-
-	if (!ret && !result.kind)
-		ret = -ENOENT;
-	else if (!ret && result_type(ns, &result) != inode->type)
-		ret = -ESTALE;
-	else if (!ret)
-		ret = file_catch_up(inode->file, &result.object, &result.meta, result.asked_at);
-	/* If the file has moved, it has taken the metadata. */
-	result.has_meta &= ret == 0;
-
-	LOCK_GUARD(&ns->lock);
-	if (ret >= 0)
-		result_revalidate_locked(ns, inode, &result);
-	fields_free(&result.meta);
-	return ret;
-}
-
-int ns_catch_up(struct ns *ns, struct inode *inode)
-{
-	int ret = inode->file ? catch_up(ns, inode) : -EISDIR;
-
-	if (ret > 0)
-		kernel_size_reset(ns, inode);
-	else
-		ns_show_growth(ns, inode);
-	return MIN(ret, 0);
 }

@@ -53,6 +53,8 @@ static int add_handle_locked(struct ns *ns, struct inode *inode, int flags, stru
 {
 	struct ns_file *open = calloc(1, sizeof(*open));
 
+	while (inode->catching_up)
+		pthread_cond_wait(&ns->pins_changed, &ns->lock.mutex);
 	if (!open || file_open(inode->file, access_of(flags), &open->handle)) {
 		free(open);
 		return -ENOMEM;

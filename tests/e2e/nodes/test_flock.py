@@ -183,6 +183,50 @@ def test_lookups_succeed_while_locks_are_taken_without_pause(gateway_bucket, pro
         assert reading.result() == ["x"] * 20
 
 
+@pytest.mark.each_store
+def test_locked_file_is_current_and_is_stored_by_the_unlock(bucket, mount):
+    a, b = mount(bucket, ttl="1h").path, mount(bucket, ttl="1h").path
+    files = [os.open(top / "count", os.O_RDWR | os.O_CREAT) for top in (a, b, a)]
+    try:
+        for file in files:
+            fcntl.flock(file, fcntl.LOCK_UN)
+        for turn in range(12):
+            fcntl.flock(file := files[turn % 3], fcntl.LOCK_EX)
+            assert os.pread(file, 99, 0) == (str(turn).encode() if turn else b"")
+            os.pwrite(file, str(turn + 1).encode(), 0)
+            assert ((a, b, a)[turn % 3] / "count").read_text() == str(turn + 1)
+            fcntl.flock(file, fcntl.LOCK_UN)
+            assert bucket.get("count") == str(turn + 1).encode()
+    finally:
+        for file in files:
+            os.close(file)
+
+
+def test_lock_does_not_move_a_file_under_a_reader_who_takes_no_lock(gateway_bucket, mount):
+    gateway_bucket.put("state", b"old")
+    here = mount(gateway_bucket, ttl="1h").path
+    with open(here / "state", "rb", 0) as reader, open(here / "state", "r+b", 0) as locker:
+        assert reader.read(1) == b"o"
+        gateway_bucket.put("state", b"NEW")
+        with fails_with(errno.ESTALE):
+            fcntl.flock(locker, fcntl.LOCK_EX)
+        assert reader.read() == b"ld" and not leases(gateway_bucket)
+        with open(here / "state", "r+b", 0) as again:
+            assert can_lock(again) and again.read() == b"NEW"
+
+
+@pytest.mark.parametrize("before", [None, b"the first"], ids=["new", "existing"])
+@pytest.mark.parametrize("mode, result", [("wb", b"ours"), ("ab", b"a longer text" b"ours")])
+def test_file_is_written_as_if_opened_under_the_lock(gateway_bucket, mount, before, mode, result):
+    if before:
+        gateway_bucket.put("state", before)
+    with open(mount(gateway_bucket).path / "state", mode) as file:
+        gateway_bucket.put("state", b"a longer text")
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(b"ours")
+    assert gateway_bucket.get("state") == result
+
+
 def test_refused_locker_does_not_empty_the_holder_s_file(gateway_bucket, mount):
     a, b = mount(gateway_bucket), mount(gateway_bucket)
     for pid in b"1234", b"5678":  # first a new file, and then one that exists
@@ -203,6 +247,8 @@ def test_lock_does_not_publish_a_rewrite(gateway_bucket, mount):
     with open(mount(gateway_bucket).path / "model.h5", "wb") as file:
         fcntl.flock(file, TRY)
         assert gateway_bucket.get("model.h5") == b"good"
+        file.write(b"\0")
+    assert gateway_bucket.get("model.h5") == b"\0"
 
 
 def test_unlock_waits_for_background_commits(gateway_bucket, proxy, mount, cache_dir):
