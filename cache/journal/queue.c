@@ -4,6 +4,10 @@
 #include <string.h>
 
 #include "base/hash.h"
+
+enum {
+	LOOK_AHEAD = 64 /* changes */
+};
 #include "upload/race_rule.h"
 
 size_t queue_seek(const struct change_queue *queue, const char *key)
@@ -216,6 +220,47 @@ static bool source_is_written(const struct key_use *read)
 	return true;
 }
 
+/* If no other file of the directory follows soon, @change is taken to be its last. */
+static bool is_last_in_directory(const struct change *change, size_t dir_len)
+{
+	const struct change *each = change->next;
+
+	for (int i = 0; each && i < LOOK_AHEAD; each = each->next, i++)
+		if (strncmp(each->key, change->key, dir_len) == 0 &&
+		    !strchr(each->key + dir_len, '/') && !change_is_to_marker(each))
+			return false;
+	return true;
+}
+
+/* A change that a program waits for gives way only to others of that kind. */
+static bool has_write_before(const struct queued_key *line, const struct change *change)
+{
+	for (const struct key_use *use = line->uses; use && use->change->order < change->order;
+	     use = use->next)
+		if (is_write(use) && use->change->kind != CHANGE_DELETE &&
+		    (use->change->urgent || !change->urgent))
+			return true;
+	return false;
+}
+
+/* The file that a program writes last may say that the others are complete. */
+static bool would_overtake_directory(const struct change_queue *queue, const struct change *change)
+{
+	const char *slash = strrchr(change->key, '/');
+	size_t dir_len = slash ? slash + 1 - change->key : 0;
+	char dir[STORE_KEY_MAX + 1];
+
+	if (change == queue->writes || change_is_to_marker(change) ||
+	    !is_last_in_directory(change, dir_len))
+		return false;
+	*(char *)mempcpy(dir, change->key, dir_len) = '\0';
+	for (size_t at = queue_seek(queue, dir);
+	     at < queue->key_count && skip_prefix(queue->keys[at]->key, dir); at++)
+		if (has_write_before(queue->keys[at], change))
+			return true;
+	return false;
+}
+
 bool queue_is_ready(const struct change_queue *queue, const struct change *change)
 {
 	if (change->write.line->uses != &change->write)
@@ -223,7 +268,8 @@ bool queue_is_ready(const struct change_queue *queue, const struct change *chang
 	if (change->kind == CHANGE_DELETE)
 		return !queue->writes || queue->writes->order > change->order;
 	return (!change->read.line || source_is_written(&change->read)) &&
-	       !queue_blocker(queue, change->key, change->order, false);
+	       !queue_blocker(queue, change->key, change->order, false) &&
+	       !would_overtake_directory(queue, change);
 }
 
 bool queue_is_overwritten(const struct change *change)

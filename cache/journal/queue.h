@@ -7,6 +7,8 @@
  * - A change waits for those before it in its key's line, and a copy for its source to be written.
  * - A write waits for the markers of the directories above it, and for earlier changes to a file
  *   or directory that it takes the place of. Some stores cannot hold both "a" and "a/b".
+ * - The last file that is queued for a directory waits for the earlier writes at and below that
+ *   directory, unless it alone is urgent. So a checkpoint's marker follows its shards.
  * - A delete waits for every earlier write. So whatever a program has put in the place of an
  *   object reaches the bucket before that object leaves it.
  *

@@ -17,6 +17,7 @@ ns_sources = files(
   'ops/refresh.c',
   'ops/remove.c',
   'ops/rename.c',
+  'ops/rename_order.c',
   'ops/rename_tree.c',
   'ops/setattr.c',
   'ops/tmpfile.c',

@@ -80,6 +80,7 @@ struct inode {
 	/* What @missed_changes was when an open last made the kernel look the file up again. */
 	unsigned missed_at_last_estale GUARDED_BY(ns_lock);
 	unsigned bypassers GUARDED_BY(ns_lock); /* handles whose writes bypass the page cache */
+	int64_t renamed_at GUARDED_BY(ns_lock); /* when this mount last did so, by clock_wall() */
 	/* If it was made with O_EXCL, the id of its maker's run (thread_runs.h); or else 0. */
 	uint64_t made_in_run GUARDED_BY(ns_lock);
 	struct flock_entry *flock GUARDED_BY(ns_lock); /* see locks/flock_table.h */

@@ -156,6 +156,7 @@ static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 		name_changes_record_locked(ns, new_dir, new_name, false);
 		inode_move_locked(ns, inode, new_dir, name_copy);
 		thread_run_note_renamed_locked(ns, inode);
+		inode->renamed_at = clock_wall();
 		inode->validated_at = clock_now();
 		inode_retain_locked(ns, inode);
 	} else if (result != -ESTALE && result != -ENOTEMPTY) {

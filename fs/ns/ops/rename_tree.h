@@ -3,8 +3,10 @@
  * A store that can rename the whole directory in one step is asked to do that instead.
  *
  * A file that has an inode is locked against changes from its copy until the rename ends, so that
- * it cannot be committed in between. The other objects are handled in batches. Their names are kept
- * in name spools (lists that spill to disk), so that memory use does not grow with the directory.
+ * it cannot be committed in between. Those files, and at least the newest thousand of the others,
+ * are copied last, in the order of rename_order.h. The rest are handled in batches, by name. Their
+ * names are kept in name spools (lists that spill to disk), so that memory use does not grow with
+ * the directory.
  */
 #pragma once
 

@@ -418,7 +418,6 @@ def test_a_directory_whose_delete_fails_is_whole_under_its_new_name(bucket, fron
 def test_an_open_file_that_a_failed_rename_has_moved_keeps_its_changes(bucket, front, mounted,
                                                                        refused):
     fill(bucket, TREE)
-    # Files that have been looked up are deleted last, and all at once.
     assert (mounted.path / "old/z").exists()
 
     def deny_once_the_file_has_moved(exchange):

@@ -91,7 +91,7 @@ def test_a_rank_that_has_written_shards_finds_those_of_others(bucket, mount, wri
 @pytest.fixture
 def source(tmp_path):
     for number in range(FILES):
-        (directory := tmp_path / f"source/{number // 10}").mkdir(parents=True, exist_ok=True)
+        (directory := tmp_path / f"source/{number // 40}").mkdir(parents=True, exist_ok=True)
         (directory / f"file{number}").write_text("x")
     return tmp_path / "source"
 
