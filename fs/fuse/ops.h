@@ -56,10 +56,12 @@ static inline struct ns_creator maker_of(fuse_req_t req, mode_t mode)
 /* Convert an entry of the namespace to libfuse's form. */
 static inline struct fuse_entry_param entry_param(const struct ns_entry *entry)
 {
+	int64_t attr_ttl = MIN(entry->attr_ttl, entry->listing_ttl);
+
 	return (struct fuse_entry_param){
 		.ino = (uintptr_t)entry->inode,
 		.attr = entry->attr,
-		.attr_timeout = (double)MIN(entry->attr_ttl, LONGEST_TIMEOUT) / SEC,
+		.attr_timeout = (double)MIN(attr_ttl, LONGEST_TIMEOUT) / SEC,
 		.entry_timeout = (double)MIN(entry->name_ttl, LONGEST_TIMEOUT) / SEC,
 	};
 }

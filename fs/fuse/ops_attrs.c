@@ -4,22 +4,23 @@
 
 #include "ops.h"
 
-static void reply_attr(struct fs_request *request, int result)
+static void reply_attr(struct fs_request *request, int result, const struct ns_entry *entry)
 {
-	struct ns_entry entry = { 0 };
-
-	if (request_claim_reply(request, result ?: ns_getattr(request->ns, request->inode, &entry)))
-		fuse_reply_attr(request->req, &entry.attr, entry_param(&entry).attr_timeout);
+	if (request_claim_reply(request, result))
+		fuse_reply_attr(request->req, &entry->attr, entry_param(entry).attr_timeout);
 }
 
 static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *fi)
 {
 	REQUEST(request, req, REQUEST_QUERY, node, .handle = fi ? fi->fh : 0);
+	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request);
 
-	if (!ret)
+	if (!ret) {
 		ns_follow(request.ns, request.inode, fi ? open_file_of(fi) : NULL);
-	reply_attr(&request, ret);
+		ret = ns_stat(request.ns, request.inode, &entry);
+	}
+	reply_attr(&request, ret, &entry);
 }
 
 /*
@@ -99,6 +100,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_
 {
 	REQUEST(request, req, REQUEST_MODIFY, node, .handle = fi ? fi->fh : 0);
 	struct attrs wanted = attrs_of(st, to_set);
+	struct ns_entry entry = { 0 };
 	int ret;
 
 	if (fi && (to_set & FUSE_SET_ATTR_SIZE))
@@ -107,7 +109,10 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_
 	if (!ret && (to_set & FUSE_SET_ATTR_SIZE))
 		ret = fi ? truncate_by_handle(open_file_of(fi), st->st_size)
 			 : truncate_by_path(request.ns, request.inode, st->st_size);
-	reply_attr(&request, ret ?: ns_setattr(request.ns, request.inode, &wanted));
+	if (!ret)
+		ret = ns_setattr(request.ns, request.inode, &wanted)
+			      ?: ns_getattr(request.ns, request.inode, &entry);
+	reply_attr(&request, ret, &entry);
 }
 
 /* Reply with an xattr value or list. A @buffer_size of 0 asks only for the size that is needed. */

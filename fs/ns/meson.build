@@ -6,6 +6,7 @@ ns_sources = files(
   'ops/close.c',
   'ops/create.c',
   'ops/dir_marker.c',
+  'ops/dir_mtime.c',
   'ops/mime.c',
   'ops/mkdir.c',
   'ops/new_attrs.c',
@@ -21,6 +22,7 @@ ns_sources = files(
   'ops/rename_tree.c',
   'ops/setattr.c',
   'ops/tmpfile.c',
+  'ops/stat_dir.c',
   'ops/warm.c',
   'ops/xattr.c',
 
@@ -47,6 +49,7 @@ ns_sources = files(
   'lookup/revalidate.c',
   'lookup/root_marker.c',
 
+  'inode/dir_names.c',
   'inode/evict.c',
   'inode/expire_all.c',
   'inode/inode.c',

@@ -10,7 +10,7 @@
  * the kernel does by itself.
  *
  * Ownership: each ns_entry that is returned counts as one lookup, which ns_forget() undoes. The
- *            exceptions are ns_getattr() and ns_peek().
+ *            exceptions are ns_getattr(), ns_stat() and ns_peek().
  * Threading: any thread, but one at a time for each directory handle. Like the kernel, the caller
  *            must serialise the changes to one directory, the changes to one inode's attributes,
  *            and all renames between directories.
@@ -57,6 +57,7 @@ struct ns_entry {
 	struct inode *inode;
 	struct stat attr;
 	int64_t name_ttl, attr_ttl; /* how much longer the kernel may cache each */
+	int64_t listing_ttl; /* a further limit for @attr: until ns_stat() is due to list it */
 	/* The metadata is not known, so only the type, inode number and size are reliable. */
 	bool guessed;
 	bool has_grown; /* private: the kernel may not have been told of an append yet */
@@ -257,6 +258,9 @@ int ns_rename(struct ns *ns, struct inode *dir, const char *name, struct inode *
 
 /* Get an inode's attributes, from the store if they are unknown or have expired. */
 int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out);
+
+/* The same for a program that asks. A directory may be listed, to bring its mtime up to date. */
+int ns_stat(struct ns *ns, struct inode *inode, struct ns_entry *out);
 
 /*
  * A program wants the size of a file: by fstat(2), or for a read at its end through @reader. If the

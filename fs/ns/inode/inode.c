@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "dir_names.h"
 #include "key.h"
 #include "name_changes.h"
 #include "ns_state.h"
@@ -106,6 +107,7 @@ static void free_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
 	DL_DELETE(ns->all, inode);
 	ns->count--;
 	ns->evictable -= inode->type != S_IFDIR;
+	free(inode->names);
 	if (!inode->file)
 		listing_clear(&ns->listings, &inode->listing);
 	if (inode_state(inode).unsaved) {
@@ -187,6 +189,8 @@ static int add_detached_locked(struct ns *ns, struct inode *dir, const char *nam
 	}
 	if (inode->file)
 		schedule_eviction_locked(ns);
+	else
+		dir_names_restore_locked(ns, inode, key.text);
 	*out = inode;
 	return 0;
 }
@@ -339,6 +343,8 @@ void inode_put_locked(struct ns *ns, struct inode *inode, uint64_t refs)
 	while (inode->parent && (inode->refs -= refs) == 0) {
 		struct inode *parent = inode->parent;
 
+		if (!inode->file && inode->attached)
+			dir_names_save_locked(ns, inode);
 		remove_name_locked(ns, inode);
 		free_locked(ns, inode);
 		inode = parent;
@@ -374,6 +380,7 @@ void inode_tree_fini(struct ns *ns)
 	HASH_CLEAR(by_number, ns->numbers);
 	DL_FOREACH_SAFE(ns->all, inode, following)
 		free_locked(ns, inode);
+	dir_names_fini(ns);
 	name_table_fini(&ns->names);
 	free(ns->changes);
 }

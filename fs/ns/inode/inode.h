@@ -112,8 +112,9 @@ struct inode {
 	int64_t reread_until GUARDED_BY(ns_lock); /* see REREAD_TIME in ops/readdir.c */
 	pid_t reader GUARDED_BY(ns_lock); /* a thread that is in the middle of reading it, or 0 */
 	int64_t added_at GUARDED_BY(ns_lock); /* when this mount last made an entry here, or 0 */
-	/* When this mount last added or removed an entry here, or 0. Shown as the mtime. */
+	/* When this mount last changed its entries or saw a change, or 0. Shown as the mtime. */
 	struct timespec modified_at GUARDED_BY(ns_lock);
+	struct dir_names *names GUARDED_BY(ns_lock); /* or NULL; see dir_names.h */
 	struct lookup_miss last_miss GUARDED_BY(ns_lock);
 	struct create_run create_run GUARDED_BY(ns_lock);
 	/* How many new files lookups have found here since a program last read one of them. */

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "dir_names.h"
+
 enum {
 	CHANGE_SLOTS = 1 << 16
 };
@@ -56,7 +58,7 @@ void name_changes_record_locked(struct ns *ns, struct inode *dir, const char *na
 		dir->added_at = dir->changed_at;
 	*slot_of_locked(ns, dir, name) =
 		(struct name_change){ dir->changed_at, removed ? hash_of(dir, name) : 0 };
-	clock_gettime(CLOCK_REALTIME, &dir->modified_at);
+	dir_names_note_change_locked(dir, name, removed);
 }
 
 bool name_removed_since_locked(struct ns *ns, struct inode *dir, const char *name, int64_t time)

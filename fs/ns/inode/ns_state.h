@@ -43,6 +43,7 @@ struct ns {
 	struct missing_name *missing_names GUARDED_BY(ns_lock); /* see missing_names.h */
 	struct name_change *changes GUARDED_BY(ns_lock);	/* see name_changes.h */
 	struct thread_runs *thread_runs GUARDED_BY(ns_lock);	/* see thread_runs.h */
+	struct dir_names *saved_dirs GUARDED_BY(ns_lock);	/* see dir_names.h */
 	struct ns_file *files GUARDED_BY(ns_lock);		/* the open file handles */
 	unsigned writers GUARDED_BY(ns_lock);			/* how many of those can write */
 	struct open_retry *open_retries GUARDED_BY(ns_lock);	/* see ops/open_retry.h */
@@ -54,6 +55,9 @@ struct ns {
 
 	/* The last HEAD for an open file has failed or is overdue, so nobody waits for the next. */
 	bool polls_are_slow GUARDED_BY(ns_lock);
+
+	/* When the time spent on listings for stat will have been made up for; see stat_dir.c. */
+	int64_t dir_checks_paid_at GUARDED_BY(ns_lock);
 
 	/* See recovery/retry.h. */
 	struct retry_queue {

@@ -1,5 +1,7 @@
 #include "stat.h"
 
+#include "dir_names.h"
+
 #define SECTOR_SIZE 512
 
 /*
@@ -112,6 +114,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 		.inode = inode,
 		.name_ttl = name_ttl_locked(ns, inode),
 		.attr_ttl = attr_ttl_locked(ns, inode, &state, guessed),
+		.listing_ttl = dir_names_ttl_locked(inode),
 		.guessed = guessed,
 		.has_grown = inode->growths != state.growths || inode->tail_updates,
 		.attr = {

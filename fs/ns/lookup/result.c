@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "ns/inode/dir_names.h"
 #include "ns/inode/name_changes.h"
 
 int lookup_distrust(struct ns *ns, struct inode *dir, const char *name)
@@ -66,14 +67,6 @@ void result_from_head(const struct ns *ns, struct head_result *head, bool of_mar
 	}
 }
 
-static struct timespec stored_time(const struct fields *meta)
-{
-	struct attrs attrs;
-
-	meta_read(meta, true, &attrs);
-	return attrs.mtime;
-}
-
 static bool has_complete_marker_locked(const struct inode *dir) REQUIRES(ns_lock)
 {
 	return dir->meta_at && !dir->meta_is_listed;
@@ -101,19 +94,11 @@ bool result_meta_fits_locked(const struct inode *inode, const struct lookup_resu
 void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 {
 	bool completes = dir->meta_is_listed && !result->meta_is_listed;
-	struct timespec old, new;
 
 	if (!result->has_meta || (result->asked_at < dir->meta_at && !completes) ||
 	    !result_meta_fits_locked(dir, result))
 		return;
-	old = stored_time(&dir->meta);
-	new = stored_time(&result->meta);
-	/*
-	 * If another client has changed the mtime in the marker, show that mtime, and not the time
-	 * of this mount's last change in the directory.
-	 */
-	if (dir->meta_at && (old.tv_sec != new.tv_sec || old.tv_nsec != new.tv_nsec))
-		dir->modified_at = (struct timespec){ 0 };
+	dir_names_note_marker_locked(dir, &result->meta, result->object.mtime);
 	if (!result->meta_is_listed || !has_complete_marker_locked(dir)) {
 		fields_move(&dir->meta, &result->meta);
 		dir->meta_is_listed = result->meta_is_listed;

@@ -1,6 +1,7 @@
 /* Creating a directory, by storing its marker. */
 #include "dir_marker.h"
 #include "new_attrs.h"
+#include "ns/inode/dir_names.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/stat.h"
 #include "ns/inode/thread_runs.h"
@@ -19,6 +20,7 @@ static int add_directory(const struct path_pin *dir, const char *name, pid_t thr
 	ret = result_apply_locked(dir->ns, dir->inode, name, result, &inode);
 	if (ret)
 		return ret == -EAGAIN ? -ESTALE : ret;
+	dir_names_note_new_locked(inode);
 	thread_run_note_made_locked(dir->ns, inode, thread, false);
 	stat_describe_locked(dir->ns, inode, out);
 	return 0;

@@ -7,6 +7,7 @@
 
 #include "base/log.h"
 #include "cache/name_spool.h"
+#include "dir_mtime.h"
 #include "ns/inode/name_changes.h"
 #include "ns/inode/path_pin.h"
 #include "ns/lookup/result.h"
@@ -36,6 +37,7 @@ struct ns_dir {
 	pid_t thread; /* that has opened it */
 	struct name_spool spool;
 	int64_t started_at; /* when the first page was requested, or 0 */
+	struct listing_digest digest;
 	bool at_end;
 	int error; /* a name could not be spooled, so every read fails until a rewind */
 
@@ -125,6 +127,7 @@ static void record(struct ns_dir *handle, enum type_tag tag, const char *name)
 
 	snprintf(text, sizeof(text), "%c%s", tag, name);
 	handle->error = handle->error ?: name_spool_add(&handle->spool, text);
+	name_digest_add(&handle->digest.names, name, 1);
 }
 
 /*
@@ -280,6 +283,10 @@ static void spool_page(struct ns *ns, struct ns_dir *handle, struct listing_page
 	if (page->cursor && !handle->cursor)
 		handle->error = -ENOMEM;
 	handle->at_end = page->last;
+	if (!handle->digest.pages++)
+		handle->digest.asked_at = page->asked_at;
+	if (!handle->error)
+		dir_mtime_note_page(ns, handle->inode, &handle->digest, page->last);
 }
 
 /*
@@ -315,14 +322,15 @@ static int fetch_page(const struct path_pin *dir, struct ns_dir *handle, struct 
 	return ret ?: *out ? 0 : -ENOMEM;
 }
 
-/* Whether any name in @dir may have changed, or any file in it been committed, since @asked_at. */
-static bool entries_changed_since_locked(const struct inode *dir, int64_t asked_at)
-	REQUIRES(ns_lock)
+bool readdir_page_is_outdated_locked(const struct path_pin *dir, const struct listing_page *page)
 {
-	for (const struct inode *child = dir->children; child; child = child->sibling_next)
-		if (asked_at < inode_state(child).stored_at)
+	struct inode *inode = dir->inode;
+
+	for (const struct inode *child = inode->children; child; child = child->sibling_next)
+		if (page->asked_at < inode_state(child).stored_at)
 			return true;
-	return asked_at < MAX(dir->changed_at, dir->forgotten_at);
+	return page->asked_at < MAX(inode->changed_at, inode->forgotten_at) ||
+	       path_changed_since_locked(dir->ns, inode, page->asked_at);
 }
 
 /* Return: the first page, if it has been prefetched and this mount has changed nothing since. */
@@ -337,8 +345,7 @@ static struct listing_page *take_prefetched_page(const struct path_pin *dir)
 		page ? clock_add(clock_now(), MIN(REREAD_TIME, ttl_left(ns, page->asked_at))) : 0;
 	if (is_reread)
 		page = listing_get_first(&ns->listings, &dir->inode->listing);
-	if (page && (path_changed_since_locked(ns, dir->inode, page->asked_at) ||
-		     entries_changed_since_locked(dir->inode, page->asked_at))) {
+	if (page && readdir_page_is_outdated_locked(dir, page)) {
 		listing_put_page(&ns->listings, page);
 		return NULL;
 	}
@@ -406,6 +413,7 @@ static int read_page(struct ns *ns, struct ns_dir *handle)
 
 	if (is_first) {
 		handle->started_at = clock_now();
+		dir_mtime_begin_listing(ns, handle->inode, &handle->digest);
 		add_unsaved(ns, handle);
 		page = take_prefetched_page(&pin);
 	}
@@ -428,6 +436,23 @@ static int read_page(struct ns *ns, struct ns_dir *handle)
 	listing_put_page(&ns->listings, page);
 	set_reading(ns, handle, true);
 	return 0;
+}
+
+bool readdir_compare_first_page(struct ns *ns, struct inode *dir, struct listing_page *page)
+{
+	PIN_PATH(pin, ns, dir);
+	struct ns_dir handle = { .inode = dir, .key = pin.key, .spool.cache = ns->config.cache };
+	bool outdated;
+
+	dir_mtime_begin_listing(ns, dir, &handle.digest);
+	add_unsaved(ns, &handle);
+	LOCK(&ns->lock);
+	outdated = readdir_page_is_outdated_locked(&pin, page);
+	UNLOCK(&ns->lock);
+	if (!outdated)
+		spool_page(ns, &handle, page);
+	rewind_dir(ns, &handle);
+	return !outdated;
 }
 
 /* The program is being told that there are no more entries. */

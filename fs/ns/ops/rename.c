@@ -153,6 +153,8 @@ static void update_inodes(struct rename_op *rename, char *name_copy, int result)
 	update_directories_locked(ns, inode, !result);
 	if (!result) {
 		name_changes_record_locked(ns, inode->parent, inode->name, true);
+		if (displaced)
+			name_changes_record_locked(ns, new_dir, new_name, true);
 		name_changes_record_locked(ns, new_dir, new_name, false);
 		inode_move_locked(ns, inode, new_dir, name_copy);
 		thread_run_note_renamed_locked(ns, inode);

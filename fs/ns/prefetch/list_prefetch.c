@@ -193,6 +193,19 @@ bool list_prefetch_wait(struct listing_cache *listings, const struct dir_listing
 	return !asked_at || wait_for_page(listings, listing, asked_at);
 }
 
+void list_prefetch_first_page(struct listing_cache *listings, struct dir_listing *listing,
+			      const char *dir_key)
+{
+	struct list_request *request;
+
+	LOCK(&listings->lock);
+	request = list_prefetch_prepare_locked(listings, listing, dir_key,
+					       listing->list_in_flight ? NULL : "", LIST_FOR_MTIME);
+	UNLOCK(&listings->lock);
+	list_prefetch_submit(request);
+	list_prefetch_wait(listings, listing);
+}
+
 void list_prefetch_next_page(struct listing_cache *listings, struct dir_listing *holder,
 			     const char *dir_key, const char *after, const char *cursor,
 			     bool with_meta)

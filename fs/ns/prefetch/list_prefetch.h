@@ -59,6 +59,10 @@ struct list_request *list_prefetch_prepare_free_names(struct listing_cache *list
 /* Wait for the directory's page that is on its way, if any. Return: false if it is slow. */
 bool list_prefetch_wait(struct listing_cache *listings, const struct dir_listing *listing);
 
+/* Fetch the directory's first page unless another is on its way, and wait for up to a second. */
+void list_prefetch_first_page(struct listing_cache *listings, struct dir_listing *listing,
+			      const char *dir_key);
+
 /*
  * Request the page at @cursor, which follows the name @after, while a program reads the page before
  * it. @holder belongs to the reader and must be empty. It keeps the request, and then the page,

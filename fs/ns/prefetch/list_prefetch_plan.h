@@ -26,6 +26,7 @@ enum list_purpose {
 	LIST_FOR_WALK,	       /* a walk of a tree is expected to read the directory */
 	LIST_FOR_NAME_WALK,    /* the same, and the walk has no use for metadata */
 	LIST_FOR_READDIR,      /* a program is reading the page before it */
+	LIST_FOR_MTIME,	       /* a stat waits to see whether the directory has changed */
 };
 
 enum name_kind {
