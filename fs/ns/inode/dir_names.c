@@ -65,7 +65,7 @@ void dir_names_note_marker_locked(struct inode *dir, const struct fields *meta, 
 	if (!dir->meta_at && !(names && names->knows_marker))
 		return;
 	old = dir->meta_at ? mtime_in(&dir->meta) : names->marker_mtime;
-	if (old.tv_sec == new.tv_sec && old.tv_nsec == new.tv_nsec)
+	if (timespec_compare(old, new) == 0)
 		return;
 	/*
 	 * A mount that removes an entry first stores a missing marker, with the present time. That

@@ -20,7 +20,7 @@ static void move_mtime_locked(struct ns *ns, struct inode *dir) REQUIRES(ns_lock
 	stat_describe_locked(ns, dir, &entry);
 	old = entry.attr.st_mtim;
 	clock_gettime(CLOCK_REALTIME, &now);
-	if (now.tv_sec < old.tv_sec || (now.tv_sec == old.tv_sec && now.tv_nsec <= old.tv_nsec))
+	if (timespec_compare(now, old) <= 0)
 		now = (struct timespec){ old.tv_sec + (old.tv_sec < INT64_MAX), old.tv_nsec };
 	dir->modified_at = now;
 	invalidate_locked(ns, dir, "");

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
+
 /* A marker may be followed by a few more files, such as a log. Each wait costs two round trips. */
 #define SMALL_FILE_MAX (16 * MIB)
 enum {
@@ -24,8 +26,7 @@ static int by_writers_clock(const void *left, const void *right)
 	const struct ordered_file *a = *(struct ordered_file *const *)left;
 	const struct ordered_file *b = *(struct ordered_file *const *)right;
 
-	return COMPARE(a->written.tv_sec, b->written.tv_sec)
-		       ?: COMPARE(a->written.tv_nsec, b->written.tv_nsec)
+	return timespec_compare(a->written, b->written)
 		       ?: COMPARE(b->size, a->size)
 		       ?: strcmp(a->name, b->name);
 }
