@@ -9,6 +9,7 @@
 #include "cache_state.h"
 #include "disk/backing_files.h"
 #include "disk/block_cache.h"
+#include "file/log_timer.h"
 #include "index/index.h"
 #include "journal/journal_store.h"
 
@@ -58,6 +59,8 @@ static int start(struct cache *cache, const struct cache_config *config, struct 
 		ret = workq_create("disk-read", cache->sizing.disk_readers, &cache->disk_readers);
 	if (!ret && config->disk.dir)
 		ret = workq_create("disk-write", cache->sizing.disk_writers, &cache->disk_writers);
+	if (!ret && config->log_interval)
+		ret = log_timers_create(&cache->log_timers);
 	if (ret)
 		return err_set(err, ret, "cannot start a thread");
 	ret = pool_create(config->fabric, cache->mem, cache->block_size, &cache->changed,
@@ -83,6 +86,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	cache->cores = host_cores();
 	cache->sizing = cache_sizing_for(cache->cores, config->mem, config->part_size);
 	cache->timeout = config->timeout;
+	cache->log_interval = config->log_interval;
 	cache->replace_on_conflict = config->replace_on_conflict;
 	cache->store_times = config->store_times;
 	cache->block_size = choose_block_size(cache);
@@ -107,6 +111,13 @@ struct store *cache_store(struct cache *cache)
 	return cache->store;
 }
 
+void cache_observe_appends(struct cache *cache, void (*changed)(void *context, const char *key),
+			   void *context)
+{
+	cache->appends_changed = changed;
+	cache->appends_context = context;
+}
+
 static bool fetching(struct cache *cache)
 {
 	LOCK_GUARD(&cache->lock);
@@ -116,6 +127,7 @@ static bool fetching(struct cache *cache)
 
 void cache_destroy(struct cache *cache)
 {
+	log_timers_destroy(cache->log_timers);
 	for (uint64_t seen; seen = event_count(&cache->changed), fetching(cache);)
 		event_wait(&cache->changed, seen, FOREVER);
 	if (cache->uploaders)
@@ -183,6 +195,9 @@ void cache_status(struct cache *cache, struct cache_status *out)
 		.harmless_conflicts = cache->harmless_conflicts,
 		.replaced_conflicts = cache->replaced_conflicts,
 		.failed_conflicts = cache->failed_conflicts,
+		.merged_appends = cache->merged_appends,
+		.timed_commits = cache->timed_commits,
+		.failed_timed_commits = cache->failed_timed_commits,
 	};
 	/* Load read_bytes after read_hit_bytes, so that the hits never exceed the total. */
 	out->read_bytes = cache->read_bytes;

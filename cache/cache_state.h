@@ -27,6 +27,7 @@ struct cache {
 	struct disk *disk;
 	struct workq *uploaders, *aborters;
 	struct workq *disk_readers, *disk_writers; /* NULL without a cache_dir */
+	struct log_timers *log_timers;		   /* NULL without a @log_interval */
 	struct cache_sizing sizing;
 	struct grid grid;
 	uint64_t mem;	     /* the size of the pool */
@@ -34,7 +35,7 @@ struct cache {
 	uint64_t file_size_max;
 	unsigned cores;
 	unsigned deferred_files_max;
-	int64_t timeout;
+	int64_t timeout, log_interval;
 	bool store_times;
 	bool replace_on_conflict;
 	int64_t started; /* when the cache was created, by clock_wall() */
@@ -75,6 +76,11 @@ struct cache {
 
 	/* Commits that have lost a race, as in struct cache_status. */
 	_Atomic uint64_t harmless_conflicts, replaced_conflicts, failed_conflicts;
+
+	/* Logs, as in struct cache_status and cache_observe_appends(). */
+	_Atomic uint64_t merged_appends, timed_commits, failed_timed_commits;
+	void (*appends_changed)(void *context, const char *key);
+	void *appends_context;
 
 	/* The latest totals of the kept changes (data of failed commits) on local disk. */
 	struct kept_inventory {

@@ -31,7 +31,8 @@ static int get_version(struct file_handle *handle, struct version **out)
 	if (!(handle->access & FILE_READ))
 		return -EBADF;
 	if (file->writers || content->dirty || content->deferred || content->copying ||
-	    file->failure.error || !content->base || version_is_lost(content->base))
+	    file->failure.error || content->unreadable || !content->base ||
+	    version_is_lost(content->base))
 		return -EBUSY;
 	*out = version_get(content->base);
 	return 0;

@@ -3,11 +3,16 @@
 #include "base/log.h"
 #include "commit_dirty.h"
 #include "dirty_lifecycle.h"
+#include "log_commit.h"
 #include "retry.h"
 #include "write/dirty_file.h"
 
 int file_commit(struct file *file)
 {
+	int ret = log_settle(file);
+
+	if (ret)
+		return file_end_dirty(file, ret);
 	if (file->removed)
 		return file->failure.error;
 	/*

@@ -5,6 +5,7 @@
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
 #include "lost_race.h"
+#include "write/append_commit.h"
 #include "write/commit_requests.h"
 #include "write/dirty_file.h"
 
@@ -25,8 +26,9 @@ int file_copy_in_place(struct file *file, const struct fields *meta)
 	int ret;
 
 	target.meta = (struct fields){ 0 };
-	target.intent = (struct write_intent){ WRITE_NO_BYTES,
-					       !meta_same_attrs(meta, &file->content.target.meta) };
+	target.intent = (struct write_intent){ .kind = WRITE_NO_BYTES,
+					       .sets_attrs = !meta_same_attrs(
+						       meta, &file->content.target.meta) };
 	target.just_checked = was_just_seen(file);
 	file_expect_copy(file);
 	ret = fields_copy(&target.meta, meta)
@@ -40,11 +42,7 @@ int file_copy_in_place(struct file *file, const struct fields *meta)
 	return ret;
 }
 
-/*
- * Whether to copy the version that @dirty has just made onto itself, so that readers elsewhere can
- * follow an append whose upload began too early to say what it is.
- */
-static bool needs_ancestry_copy(const struct dirty_file *dirty)
+bool file_needs_ancestry_copy(const struct dirty_file *dirty)
 {
 	return dirty->upload.lacks_ancestry && dirty->base_len &&
 	       (dirty->size <= ANCESTRY_COPY_MAX || dirty->cache->store->renames);
@@ -73,12 +71,13 @@ int file_finish_commit(struct file *file, struct version *stored)
 {
 	struct object_upload *upload = &file->content.dirty->upload;
 	bool outdated = upload->meta_outdated,
-	     needs_copy = needs_ancestry_copy(file->content.dirty);
+	     needs_copy = file_needs_ancestry_copy(file->content.dirty);
 	int ret = outdated ? upload_wanted_meta(upload, &upload->meta) : 0;
 
 	file_adopt(file, stored, ret ? NULL : &upload->meta);
 	deferred_mark_stored(file);
 	file_end_dirty(file, 0);
+	file_announce_commit(file);
 	if (ret)
 		return file_end_dirty(file, ret);
 	if (outdated)
@@ -129,6 +128,21 @@ static int commit_padded(struct file *file) REQUIRES(file_io_lock)
 	return file_finish_commit(file, stored);
 }
 
+static int commit_appends(struct file *file) REQUIRES(file_io_lock)
+{
+	struct commit_doubt doubt = { 0 };
+	struct version *stored;
+	bool displaced;
+	int ret = append_commit(file->content.dirty, &doubt, false, &stored, &displaced);
+
+	commit_doubt_clear(&doubt);
+	if (ret)
+		return file_end_dirty(file, ret);
+	if (displaced)
+		file_note_displaced(file, stored->object.size);
+	return file_finish_commit(file, stored);
+}
+
 int file_commit_dirty(struct file *file)
 {
 	struct version *stored;
@@ -138,6 +152,8 @@ int file_commit_dirty(struct file *file)
 	ret = approve_rewrite(file);
 	if (ret)
 		return file_end_dirty(file, ret);
+	if (file->content.target.intent.kind == WRITE_APPEND)
+		return commit_appends(file);
 	ret = dirty_file_commit(file->content.dirty, &stored);
 	if (ret == -ESTALE)
 		ret = file_settle_race(file, &stored);

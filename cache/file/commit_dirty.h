@@ -13,6 +13,12 @@ int file_commit_dirty(struct file *file) REQUIRES(file_io_lock);
  */
 int file_finish_commit(struct file *file, struct version *stored) REQUIRES(file_io_lock);
 
+/*
+ * Whether to copy the version that @dirty has just made onto itself, so that readers elsewhere can
+ * follow an append whose upload began too early to say what it is.
+ */
+bool file_needs_ancestry_copy(const struct dirty_file *dirty);
+
 /* Store the base again, with the file's current metadata and size. There must be no dirty file. */
 int file_commit_meta(struct file *file) REQUIRES(file_io_lock);
 

@@ -4,6 +4,7 @@
 #include "base/thread.h"
 #include "commit_failure.h"
 #include "deferred_commit.h"
+#include "log_snapshot.h"
 #include "upload/multipart.h"
 #include "write/dirty_file.h"
 
@@ -33,6 +34,7 @@ int file_end_dirty(struct file *file, int error)
 	struct dirty_file *dirty = file->content.dirty;
 	bool deferred;
 
+	snapshot_abandon(file);
 	if (dirty)
 		multipart_drain(&dirty->upload);
 	deferred = error && failure_keep_changes(file, error);
@@ -49,6 +51,8 @@ int file_end_dirty(struct file *file, int error)
 	UNLOCK(&file->state_lock);
 	file->change_level = UNCHANGED;
 	file->write_error = 0;
+	file->log.may_be_stored = false;
+	log_schedule_clear(&file->log.schedule);
 	if (dirty)
 		dirty_file_destroy(dirty);
 	return file->failure.error && file->content.deferred

@@ -33,6 +33,7 @@ int file_create(struct cache *cache, const char *key, const struct store_object 
 		memcpy(file->content.target.replaces, object->etag, sizeof(object->etag));
 	} else if (file->content.dirty) {
 		file->change_level = CHANGED;
+		file->log.has_new_name = true;
 		clock_gettime(CLOCK_REALTIME, &file->content.target.mtime);
 	} else {
 		file_destroy(file);
@@ -51,6 +52,7 @@ int file_create_waiting(struct cache *cache, struct kept *kept, struct file **ou
 		return ret;
 	ASSUME_LOCKED(&file->io_lock); /* no other thread can see the file yet */
 	file_end_dirty(file, 0);       /* drop the dirty file that a new file starts with */
+	file->log.has_new_name = false;
 	stpcpy(file->content.target.replaces, kept->base.etag);
 	file->content.target.mtime = (struct timespec){ kept->time / SEC, kept->time % SEC };
 	/* How it was written is not kept. As a patch, it is never taken for another's object. */
@@ -94,10 +96,11 @@ void file_state(struct file *file, struct file_state *out)
 		.size = file->content.size,
 		.mtime = file->content.target.mtime,
 		.unsaved = unsaved,
-		.broken = error || (!unsaved && file->content.base && file->content.base->gone),
+		.broken = error || file->content.unreadable ||
+			  (!unsaved && file->content.base && file->content.base->gone),
 		.rewriting = file->rewrite.active,
 		.writers = file->writers,
-		.reversions = file->failure.reversions,
+		.reversions = file->failure.reversions + file->content.displacements,
 		.growths = file->content.growth.count,
 		.grown_from = file->content.growth.start,
 		.followed_at = file->content.followed_at,
@@ -153,6 +156,7 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 		file->history.from_empty &= file->content.deferred != NULL;
 	file->readers += !!(access & FILE_READ);
 	file->writers += !!(access & FILE_WRITE);
+	file->appenders += !!(access & FILE_APPEND);
 	handle->failures = file->failure.count;
 	handle->reversions = file->failure.reversions;
 	handle->growths = file->content.growth.count;

@@ -7,6 +7,7 @@
 #include "commit.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
+#include "log_commit.h"
 
 void file_opener_closed(struct file_handle *handle)
 {
@@ -163,14 +164,8 @@ static bool count_handle_out(struct file_handle *handle)
 	LOCK_GUARD(&file->state_lock);
 
 	file->readers -= !!(handle->access & FILE_READ);
+	file->appenders -= !!(handle->access & FILE_APPEND);
 	return (handle->access & FILE_WRITE) && --file->writers == 0;
-}
-
-static bool has_writers(struct file *file)
-{
-	LOCK_GUARD(&file->state_lock);
-
-	return file->writers > 0;
 }
 
 /*
@@ -185,9 +180,13 @@ static int commit_at_release(struct file_handle *handle)
 
 	file_io_lock(file);
 	ret = file_check_failure(file);
-	if (!ret && file->content.dirty && !has_writers(file))
-		ret = file_commit(file);
+	if (!file_has_writers(file)) {
+		file->log.has_new_name = false;
+		if (!ret && file->content.dirty)
+			ret = file_commit(file);
+	}
 	file_io_unlock(file);
+	log_stop_timer(file);
 	return ret ?: handle_error(handle);
 }
 

@@ -141,7 +141,28 @@ static struct version *get_base_if(struct file *file, uint64_t stamp)
 	return base && base->stamp == stamp ? version_get(base) : NULL;
 }
 
-/* Return: whether the file's base is no longer @failed, whoever has seen to that. */
+/*
+ * Others have appended to the base of the unsaved changes. The file cannot follow them before its
+ * commit, but their version has the base's bytes, so read those from there. Return: whether it has.
+ */
+static bool read_base_from(struct file *file, const struct store_reply *head) REQUIRES(file_io_lock)
+{
+	struct dirty_file *dirty = file->content.dirty;
+	struct version *next;
+	LOCK_GUARD(&file->state_lock);
+
+	if (!extends_base_locked(file, &head->object, &head->meta) ||
+	    (dirty->successor && strcmp(dirty->successor->object.etag, head->object.etag) == 0))
+		return false;
+	next = version_of(file, &head->object);
+	if (!next)
+		return false;
+	version_put(dirty->successor);
+	dirty->successor = next;
+	return true;
+}
+
+/* Return: whether a read of the version @failed is worth repeating, whoever has seen to that. */
 static bool move_on(struct file *file, const struct version *failed, struct store_reply *head,
 		    int64_t asked_at) REQUIRES(file_io_lock)
 {
@@ -150,7 +171,7 @@ static bool move_on(struct file *file, const struct version *failed, struct stor
 	if (head->result || file->removed)
 		return false;
 	if (file->content.dirty)
-		return file_follow_while_dirty(file, head);
+		return file_follow_while_dirty(file, head) || read_base_from(file, head);
 
 	LOCK_GUARD(&file->state_lock);
 	return follow_locked(file, &head->object, &head->meta, asked_at);

@@ -24,18 +24,25 @@ struct file_race {
 	struct file *file;
 };
 
+/* Appends that an earlier commit may have stored count as a patch, so they are never added twice.
+ */
 struct write_intent file_intent(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);
 	const struct version *base = file->content.base;
+	uint64_t base_size = base ? base->object.size : 0;
 	struct write_intent intent = { .sets_attrs = file->history.sets_attrs };
 
 	if (file->history.claims_name)
 		intent.kind = WRITE_EXCLUSIVE;
-	else if (!file->history.wrote && file->content.size == (base ? base->object.size : 0))
+	else if (!file->history.wrote && file->content.size == base_size)
 		intent.kind = WRITE_NO_BYTES;
-	else
+	else if (file->history.overwrote || file->content.size <= base_size)
 		intent.kind = file->history.from_empty ? WRITE_WHOLE : WRITE_PATCH;
+	else if (file->content.deferred || file->log.may_be_stored)
+		intent.kind = WRITE_PATCH;
+	else
+		intent = (struct write_intent){ WRITE_APPEND, intent.sets_attrs, base_size };
 	return intent;
 }
 

@@ -6,6 +6,7 @@
 #include "commit_dirty.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
+#include "log_commit.h"
 #include "retry.h"
 
 /* Up to this size, fetching a file that is never read costs hardly more than a HEAD. */
@@ -126,6 +127,7 @@ int file_edit_meta(struct file *file, struct meta_edit edit)
 	int ret;
 
 	file_io_lock(file);
+	log_end_snapshot(file);
 	ret = file_check_failure(file);
 	with_data = commit_will_come(file);
 	if (!ret && file->content.deferred && !with_data)

@@ -8,6 +8,7 @@
 #include "dirty_lifecycle.h"
 #include "follow.h"
 #include "io_lock.h"
+#include "log_commit.h"
 #include "memory/budget.h"
 #include "write/dirty_file.h"
 
@@ -27,7 +28,7 @@ static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
 	if (handle_error(handle) == -ECANCELED)
 		file_check_failure(file);
 	range = range_within(off, len, file->content.size);
-	if (!file->content.dirty && !file->content.deferred)
+	if ((!file->content.dirty && !file->content.deferred) || file->content.unreadable)
 		return -EAGAIN;
 	if (!range_len(range))
 		return 0;
@@ -41,6 +42,8 @@ static int read_unsaved(struct file_handle *handle, uint64_t off, size_t len,
 		      : deferred_read(file, &handle->reader, range, buf->data);
 	if (ret)
 		file_view_release(view);
+	if (ret == PART_DROPPED && file->log.snapshot && !log_settle(file))
+		return -EAGAIN;
 	if (ret != PART_DROPPED)
 		return ret;
 	ret = file_commit_early(file);
@@ -54,6 +57,8 @@ static int begin_base_read(struct file_handle *handle, struct version **base)
 	LOCK_GUARD(&file->state_lock);
 	int ret = file->content.dirty || file->content.deferred ? -EAGAIN : file->failure.error;
 
+	if (file->content.unreadable)
+		ret = -ESTALE;
 	if (!ret)
 		*base = version_get(file->content.base);
 	handle->reader.alone = file->readers == 1;
@@ -157,12 +162,23 @@ static int try_read(struct file_handle *handle, uint64_t off, size_t len, struct
 	return ret;
 }
 
-/* Return: the stamp of the base, or 0 if the file has none or has failed. */
+/* Return: the stamp of the base, or 0 if the file has none or cannot be read. */
 static uint64_t base_stamp(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);
 
-	return file->content.base && !file->failure.error ? file->content.base->stamp : 0;
+	if (!file->content.base || file->failure.error || file->content.unreadable)
+		return 0;
+	return file->content.base->stamp;
+}
+
+/* It may be a timed commit of our own that has replaced the base. Return: whether it was. */
+static bool await_own_commit(struct file *file, uint64_t stamp)
+{
+	file_io_lock(file);
+	log_settle(file);
+	file_io_unlock(file);
+	return base_stamp(file) != stamp;
 }
 
 /* A busy log may have changed again by the time that its next version is asked for. */
@@ -178,7 +194,7 @@ int file_read(struct file_handle *handle, uint64_t off, size_t len, struct file_
 		if (ret != -ESTALE || !stamp || clock_now() > deadline)
 			return ret;
 		ret = file_follow_after_read(file, stamp);
-		if (ret)
+		if (ret && (ret != -ESTALE || !await_own_commit(file, stamp)))
 			return ret;
 	}
 }

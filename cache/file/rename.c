@@ -10,6 +10,7 @@
 #include "deferred_commit.h"
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
+#include "log_commit.h"
 #include "retry.h"
 #include "write/commit_requests.h"
 #include "write/dirty_file.h"
@@ -250,6 +251,7 @@ static int lock_and_copy_file(struct move *move, struct move_prepared *prepared)
 	int ret;
 
 	file_io_lock(move->file);
+	log_end_snapshot(move->file);
 	ret = copy_file(move, prepared);
 	if (ret)
 		file_io_unlock(move->file);
@@ -339,7 +341,7 @@ static void take_new_key(struct move *move) REQUIRES(file_io_lock)
 	/* A file that has never been stored leaves it to its commit to take the new name. */
 	if (move->method == MOVE_BY_RENAME && !file->content.base) {
 		file->history.claims_name = !move->replace;
-		file->history.wrote = file->history.sets_attrs = true;
+		file->history.wrote = file->history.overwrote = file->history.sets_attrs = true;
 		file->history.from_empty |= !file->content.size;
 	}
 	UNLOCK(&file->state_lock);

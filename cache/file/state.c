@@ -60,9 +60,34 @@ struct version *file_stored_version(struct file *file)
 {
 	LOCK_GUARD(&file->state_lock);
 
-	if (file->content.dirty || file->content.deferred || file->failure.error)
+	if (file->content.dirty || file->content.deferred || file->failure.error ||
+	    file->content.unreadable)
 		return NULL;
 	return version_get(file->content.base);
+}
+
+void file_note_displaced(struct file *file, uint64_t size)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	file->content.size = size;
+	file->content.displacements++;
+	file->content.unreadable |= file->readers > 0;
+}
+
+void file_announce_commit(struct file *file)
+{
+	struct cache *cache = file->cache;
+
+	if (file->content.displacements && cache->appends_changed)
+		cache->appends_changed(cache->appends_context, file->content.target.key);
+}
+
+bool file_has_writers(struct file *file)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return file->writers > 0;
 }
 
 bool file_writer_was_killed(struct file *file)

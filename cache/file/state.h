@@ -15,6 +15,8 @@
 
 #include "base/lock.h"
 #include "cache/kept.h"
+#include "log_schedule.h"
+#include "log_timer.h"
 #include "transport/lease.h"
 #include "write/dirty_state.h"
 
@@ -69,6 +71,10 @@ struct file_content {
 	/* A server-side copy is under way, so if the base vanishes, that may be our own doing. */
 	bool copying;
 
+	/* How often its appends have been moved behind another client's bytes. */
+	unsigned displacements;
+	bool unreadable; /* that has happened while it had readers; see file_append() */
+
 	bool lost; /* the file has been deleted, and not all of it could be kept for its readers */
 };
 
@@ -106,11 +112,23 @@ struct write_history {
 	bool claims_name; /* it was created with O_EXCL, or renamed with RENAME_NOREPLACE */
 	bool creating;	  /* see file_commit_creation() */
 	bool wrote;	  /* it has been written or truncated */
+	bool overwrote;	  /* and not only by file_append() */
 	bool sets_attrs;  /* as in struct write_intent */
 
 	/* The rest outlasts a commit. The file has been empty since its writers opened it. */
 	bool from_empty;
 	bool gave_way; /* a commit has lost a race, and had nothing to store */
+};
+
+/* What log_commit.h knows about the file. */
+struct file_log {
+	struct log_timer timer; /* this alone needs no lock */
+	struct log_schedule schedule;
+	struct log_snapshot *snapshot; /* NULL unless a timed commit is in flight or in doubt */
+	int64_t piece_until;	       /* see log_note_piece() */
+	bool has_new_name;	       /* it has had writers ever since it was created */
+	bool is_binary;		       /* its writers have put a NUL near its start */
+	bool may_be_stored;	       /* the store may hold a snapshot that has been abandoned */
 };
 
 struct file {
@@ -132,6 +150,7 @@ struct file {
 	/* Guarded by the state lock. */
 	unsigned readers GUARDED_BY(file_state_lock);
 	unsigned writers GUARDED_BY(file_state_lock);
+	unsigned appenders GUARDED_BY(file_state_lock); /* writers with FILE_APPEND */
 	unsigned unflushed GUARDED_BY(file_state_lock); /* writers that have had no close() yet */
 	/* The writers for which file_opener_closed() has not been called yet. */
 	unsigned unreleased GUARDED_BY(file_state_lock);
@@ -149,9 +168,12 @@ struct file {
 	/* Guarded by the I/O lock. */
 	enum change_level change_level GUARDED_BY(file_io_lock);
 	bool in_write_call GUARDED_BY(file_io_lock); /* a write() is only partly applied */
+	bool in_append GUARDED_BY(file_io_lock);     /* and it adds to the end, for O_APPEND */
 	int write_error GUARDED_BY(file_io_lock);    /* the dirty file's first failed write */
 	bool removed GUARDED_BY(file_io_lock);	     /* it is unnamed, deleted or replaced */
 	bool fully_local GUARDED_BY(file_io_lock);   /* file_unlink_begin() has fetched all of it */
+
+	struct file_log log; /* guarded by the I/O lock */
 
 	/* Also guarded by the I/O lock, and about the deferred commit. */
 	unsigned deferred_at_failure GUARDED_BY(file_io_lock); /* @failure.count when deferred */
@@ -185,6 +207,8 @@ bool file_writer_was_killed(struct file *file);
 /* Whether the commit is that of file_commit_creation(). */
 bool file_is_being_created(struct file *file);
 
+bool file_has_writers(struct file *file);
+
 /* Set @content.copying, until the I/O lock is released. */
 void file_expect_copy(struct file *file) REQUIRES(file_io_lock);
 
@@ -201,6 +225,12 @@ int file_adopt_object(struct file *file, const struct store_object *object, stru
 
 /* The file's unsaved contents have been stored. */
 void file_clear_history(struct file *file) REQUIRES(file_io_lock);
+
+/* A commit has put the file's appends behind another client's bytes, so it now has @size bytes. */
+void file_note_displaced(struct file *file, uint64_t size) REQUIRES(file_io_lock);
+
+/* Call this after a commit, for cache_observe_appends(). */
+void file_announce_commit(struct file *file) REQUIRES(file_io_lock);
 
 /* Fail the file for good, and for all handles. */
 void file_fail(struct file *file, int error) REQUIRES(file_io_lock);

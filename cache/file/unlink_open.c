@@ -9,6 +9,7 @@
 #include "dirty_lifecycle.h"
 #include "disk/disk.h"
 #include "io_lock.h"
+#include "log_commit.h"
 #include "write/dirty_file.h"
 
 static bool has_readers(struct file *file)
@@ -58,6 +59,7 @@ static int copy_up_contents(struct file *file) REQUIRES(file_io_lock)
 const char *file_unlink_begin(struct file *file)
 {
 	file_io_lock(file);
+	log_end_snapshot(file);
 	if (!file->removed && !file_check_failure(file) && copy_up_contents(file))
 		log_warn("\"%s\" is being removed while it is open, and cannot all be kept",
 			 file->content.target.key);
@@ -91,7 +93,7 @@ int file_remove(struct file *file)
 {
 	const char *etag = file_unlink_begin(file);
 	/* A failed commit may have reached the store, so the object's ETag is then unknown. */
-	bool failed = file->failure.error || file->content.deferred;
+	bool failed = file->failure.error || file->content.deferred || file->log.may_be_stored;
 	int ret = 0;
 
 	if (*etag || failed)

@@ -8,13 +8,11 @@
 #include "dirty_lifecycle.h"
 #include "follow.h"
 #include "io_lock.h"
+#include "log_commit.h"
 #include "lost_race.h"
 #include "write/copied_parts.h"
 #include "write/dirty_file.h"
 #include "write/dirty_parts.h"
-
-/* A file counts as binary if its first SNIFFED_SIZE bytes contain a NUL. git has a similar test. */
-#define SNIFFED_SIZE (4 * KIB)
 
 /*
  * Begin a call that changes the file. This takes the I/O lock, even if it returns an error. Return:
@@ -47,7 +45,7 @@ static ssize_t end_call(struct file_handle *handle, ssize_t result) RELEASES(fil
 {
 	if (result < 0)
 		record_write_error(handle, result);
-	handle->file->in_write_call = false;
+	handle->file->in_write_call = handle->file->in_append = false;
 	file_io_unlock(handle->file);
 	return result;
 }
@@ -58,11 +56,13 @@ static ssize_t end_call(struct file_handle *handle, ssize_t result) RELEASES(fil
  */
 static int begin_write(struct file *file, uint64_t from, uint64_t size) REQUIRES(file_io_lock)
 {
-	int ret = file_begin_change(file, size);
+	int ret;
 
+	log_prepare_change(file, from, size, file->in_append);
+	ret = file_begin_change(file, size);
 	if (ret)
 		return ret;
-	if (size && file->change_level == UNCHANGED)
+	if (size && file->change_level == UNCHANGED && !file->in_append)
 		file_prepare_patch(file);
 
 	LOCK_GUARD(&file->state_lock);
@@ -92,7 +92,7 @@ static bool is_text(struct dirty_file *dirty)
 }
 
 /* Update the file after its dirty file has been changed at @off or later. */
-static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock)
+static void update_state(struct file *file, uint64_t off) REQUIRES(file_io_lock)
 {
 	struct dirty_file *dirty = file->content.dirty;
 	struct range *appended = &file->content.growth.under_writers;
@@ -103,6 +103,7 @@ static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock
 	LOCK_GUARD(&file->state_lock);
 
 	file->history.wrote = true;
+	file->history.overwrote |= !file->in_append;
 	file->history.from_empty |= !file->content.size || !dirty->size;
 	file->content.size = dirty->size;
 	*appended = range_within(appended->start, range_len(*appended), dirty->size);
@@ -110,6 +111,16 @@ static void record_change(struct file *file, uint64_t off) REQUIRES(file_io_lock
 	file->rewrite.active |= emptied && !file->removed;
 	if (sniffed)
 		file->rewrite.is_text = text;
+}
+
+/* @range and @data are as for log_note_change(). */
+static void record_change(struct file *file, struct range range, const char *data)
+	REQUIRES(file_io_lock)
+{
+	uint64_t old_size = file->content.size;
+
+	update_state(file, range.start);
+	log_note_change(file, range, data, old_size);
 }
 
 /* *@done counts the bytes that have been written, even if this fails. */
@@ -126,7 +137,8 @@ static int write_dirty(struct file *file, uint64_t off, const char *data, size_t
 		if (ret == PART_DROPPED) {
 			ret = file_commit_early(file);
 		} else if (ret > 0) {
-			record_change(file, off + *done);
+			record_change(file, (struct range){ off + *done, off + *done + ret },
+				      data + *done);
 			*done += ret;
 		}
 	}
@@ -138,6 +150,27 @@ ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, s
 	size_t done = 0;
 	int ret = begin_call(handle) ?: handle_check_overwrite(handle, (struct range){ off, off + len }) ?: write_dirty(handle->file, off, data, len, &done);
 
+	return end_call(handle, done && !handle_error(handle) ? (ssize_t)done : ret);
+}
+
+/* A commit can move the end of the file, so that is looked at only when none is in the way. */
+static int append_dirty(struct file *file, uint64_t *off, const char *data, size_t len,
+			size_t *done) REQUIRES(file_io_lock)
+{
+	log_prepare_change(file, file->content.size, file->content.size + len, true);
+	if (file->content.displacements || file->content.growth.count)
+		*off = file->content.size;
+	file->in_append = *off == file->content.size;
+	return write_dirty(file, *off, data, len, done);
+}
+
+ssize_t file_append(struct file_handle *handle, uint64_t *off, const void *data, size_t len,
+		    bool may_continue)
+{
+	size_t done = 0;
+	int ret = begin_call(handle) ?: append_dirty(handle->file, off, data, len, &done);
+
+	log_note_piece(handle->file, may_continue);
 	return end_call(handle, done && !handle_error(handle) ? (ssize_t)done : ret);
 }
 
@@ -169,13 +202,16 @@ static int write_pages(struct file *file, uint64_t off, const void *data, size_t
 
 /*
  * A handle that has failed may go on writing back its mapped pages, unless the file has since been
- * reverted to older contents, which those pages would not match.
+ * reverted to older contents, or displaced by another client's, which those pages would not match.
  */
 int file_write_back(struct file_handle *handle, uint64_t off, const void *data, size_t len)
 {
 	int ret = begin_call(handle);
 
-	if (handle->reversions == handle->file->failure.reversions)
+	log_prepare_change(handle->file, off, MAX(off + len, handle->file->content.size), false);
+	if (handle->file->content.unreadable)
+		ret = -ESTALE;
+	else if (handle->reversions == handle->file->failure.reversions)
 		ret = write_pages(handle->file, off, data, len);
 	return end_call(handle, ret);
 }
@@ -201,7 +237,7 @@ static int copy_dirty(struct file *file, struct version *source, struct range *r
 	ret = begin_write(file, range->start, MAX(range->end, file->content.size))
 		      ?: dirty_file_copy(file->content.dirty, source, *range);
 	if (!ret)
-		record_change(file, range->start);
+		record_change(file, *range, NULL);
 	return file_check_failure(file) ?: ret;
 }
 
@@ -220,7 +256,7 @@ static int try_truncate(struct file *file, uint64_t size) REQUIRES(file_io_lock)
 	int ret = begin_write(file, size, size) ?: dirty_file_truncate(file->content.dirty, size);
 
 	if (!ret)
-		record_change(file, size);
+		record_change(file, (struct range){ size, size }, NULL);
 	return ret;
 }
 

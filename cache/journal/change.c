@@ -11,7 +11,8 @@
 #define BASE_PREFIX "base:"
 
 static const char *const kind_names[CHANGE_KINDS] = { "put", "copy", "delete" };
-static const char *const intent_names[WRITE_KINDS] = { "exclusive", "no-bytes", "patch", "whole" };
+static const char *const intent_names[WRITE_KINDS] = { "exclusive", "no-bytes", "append", "patch",
+						       "whole" };
 
 bool etag_is_provisional(const char *etag)
 {
@@ -105,6 +106,7 @@ void change_encode(const struct change *change, const struct change_outcome *out
 	add_number(out, "order", change->order);
 	add_text(out, "intent", intent_names[change->intent.kind]);
 	add_number(out, "sets-attrs", change->intent.sets_attrs);
+	add_number(out, "append-from", change->intent.append_from);
 	if (outcome) {
 		add_number(out, "ends", change->id);
 		add_number(out, "error", -outcome->error);
@@ -153,7 +155,8 @@ static void etag_in(const struct fields *fields, const char *name, char out[STOR
 
 static struct write_intent intent_in(const struct fields *fields)
 {
-	struct write_intent intent = { .sets_attrs = number_in(fields, "sets-attrs") };
+	struct write_intent intent = { .sets_attrs = number_in(fields, "sets-attrs"),
+				       .append_from = number_in(fields, "append-from") };
 
 	for (enum write_kind kind = 0; kind < WRITE_KINDS; kind++)
 		if (strcmp(intent_names[kind], fields_get(fields, "intent") ?: "") == 0)

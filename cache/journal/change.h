@@ -18,6 +18,9 @@
 /* No version has this ETag, so a change that has it as its condition fails. */
 #define ETAG_WITHDRAWN ETAG_PROVISIONAL "never"
 
+/* The outcome of an append that has been added to another version; see queued_append.h. */
+#define ETAG_MERGED ETAG_PROVISIONAL "merged"
+
 enum change_kind {
 	CHANGE_PUT,
 	CHANGE_COPY,

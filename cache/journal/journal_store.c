@@ -1,6 +1,7 @@
 #include "journal_store.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/thread.h"
@@ -163,6 +164,18 @@ bool journal_is_queued(struct journal *journal, const char *key)
 
 	LOCK_GUARD(&journal->lock);
 	return queue_last_write(queue_find(&journal->queue, key));
+}
+
+bool journal_has_failed(struct journal *journal, const char *key, const char *etag)
+{
+	const struct key_outcome *outcome;
+
+	if (!journal)
+		return false;
+
+	LOCK_GUARD(&journal->lock);
+	outcome = outcomes_find(&journal->outcomes, key);
+	return outcome && outcome->error && *etag && strcmp(outcome->etag, etag) == 0;
 }
 
 void journal_resolve_etag(struct journal *journal, const char *key, char etag[STORE_ETAG_SIZE])

@@ -140,7 +140,8 @@ bool outcomes_to_stored(const struct outcome_table *table, const char *key,
 	if (!etag_is_provisional(etag))
 		return true;
 	entry = outcomes_find(table, key);
-	if (!entry || !*entry->stored_etag || strcmp(entry->etag, etag) != 0)
+	if (!entry || !*entry->stored_etag || etag_is_provisional(entry->stored_etag) ||
+	    strcmp(entry->etag, etag) != 0)
 		return false;
 	stpcpy(etag, entry->stored_etag);
 	return true;

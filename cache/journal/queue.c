@@ -326,6 +326,9 @@ void queue_end(struct change_queue *queue, struct change *change,
 
 		stpcpy(next->replaces, change->replaces);
 		next->intent = race_join_intents(change->intent, next->intent);
+		/* An append that has failed may have been stored, so it is never added again. */
+		if (change->intent.kind == WRITE_APPEND && next->intent.kind == WRITE_APPEND)
+			next->intent.kind = WRITE_PATCH;
 		next->oldest = MIN(next->oldest, change->oldest ?: next->oldest);
 		next->urgent |= change->urgent;
 	} else if (outcome->error) {

@@ -8,6 +8,7 @@
 #include "cache/meta.h"
 #include "contents.h"
 #include "lost_race.h"
+#include "queued_append.h"
 #include "remote_meta.h"
 #include "settle.h"
 #include "upload/commit_review.h"
@@ -106,6 +107,29 @@ static void succeed(struct write_attempt *attempt, const char *etag)
 	settle_stored(attempt->journal, attempt->change, etag);
 }
 
+static bool is_append(const struct change *change)
+{
+	return change->kind == CHANGE_PUT && change->intent.kind == WRITE_APPEND &&
+	       change->intent.append_from < change->object.size;
+}
+
+static void merge_append(struct write_attempt *attempt, bool may_have_won)
+{
+	struct journal *journal = attempt->journal;
+	struct err why;
+	int ret = queued_append_merge(journal, attempt->change, may_have_won, &why);
+
+	if (ret == -EAGAIN) {
+		settle_later(journal, attempt->change, RETRY_PAUSE);
+		return;
+	}
+	race_report(journal->cache, attempt->change->key, ret ? RACE_LOST : RACE_APPEND);
+	if (ret)
+		fail(attempt, ret, ret == -ESTALE ? KEPT_CONFLICT : KEPT_REFUSED, why.msg);
+	else
+		settle_outdone(journal, attempt->change, ETAG_MERGED);
+}
+
 /* Another client has written the key first. Return: whether to send the request again. */
 static bool settle_race(struct write_attempt *attempt)
 {
@@ -114,6 +138,10 @@ static bool settle_race(struct write_attempt *attempt)
 	struct err why;
 
 	queued->may_have_won = attempt->history.repeated || attempt->history.in_doubt;
+	if (is_append(change)) {
+		merge_append(attempt, queued->may_have_won);
+		return false;
+	}
 	if (queued_race_judge(queued, &attempt->req, &attempt->meta))
 		return true;
 	if (queued->verdict == RACE_LOST && queued->race.may_pass) {
@@ -224,6 +252,8 @@ void send_write(struct journal *journal, struct change *change)
 		settle_later(journal, change, RETRY_PAUSE);
 	else if (ret)
 		fail(&attempt, -EBADMSG, KEPT_JOURNAL, "its contents are damaged in the journal");
+	else if (is_append(change) && strcmp(change->replaces, ETAG_MERGED) == 0)
+		merge_append(&attempt, false);
 	else if (etag_is_provisional(change->replaces) || etag_is_provisional(change->source_etag))
 		fail(&attempt, -ESTALE, KEPT_CONFLICT, "a change that it builds on has failed");
 	else

@@ -13,7 +13,8 @@ void settle_stored(struct journal *journal, struct change *change, const char *e
 
 /*
  * The change has lost a race, but need not be stored. @etag is that of a version with the same
- * bytes, which later changes then build on. It is empty for a new file that has given way.
+ * bytes, which later changes then build on. It is empty for a new file that has given way, and
+ * ETAG_MERGED for an append that has been added to the winner.
  */
 void settle_outdone(struct journal *journal, struct change *change, const char *etag);
 

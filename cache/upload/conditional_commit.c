@@ -16,15 +16,13 @@ enum {
 };
 
 /* This is not logged, as the upload's owner may yet find that it does no harm. */
-static void note_lost_race(struct object_upload *upload, const struct store_req *req,
-			   const struct commit_history *history)
+static void note_lost_race(struct object_upload *upload, const struct store_req *req)
 {
 	free(upload->failure.message);
 	upload->failure = (struct upload_failure){
 		.message = strdup("someone else wrote it after we opened it"),
 		.refused = true,
 		.lost_request = store_op_name(req->op),
-		.may_have_won = history->repeated || history->in_doubt,
 	};
 }
 
@@ -55,7 +53,7 @@ static int act_on_verdict(struct object_upload *upload, enum commit_verdict verd
 		return -EIO; /* on -ESTALE, the kernel would repeat the rename */
 	case VERDICT_CONFLICT:
 	default:
-		note_lost_race(upload, req, history);
+		note_lost_race(upload, req);
 		return -ESTALE;
 	}
 }
@@ -110,6 +108,8 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		ret = history.in_doubt ? -EIO : -ESTALE;
 	}
 	upload->failure.doubted = history.in_doubt;
+	upload->failure.may_have_won = history.repeated || history.in_doubt || req->reply.expired ||
+				       req->reply.result == -ECANCELED;
 	if (!ret) {
 		upload->new_version->object = req->reply.object;
 		upload->new_version->object.size = req->size;
@@ -133,7 +133,8 @@ static int check_remote_meta(struct object_upload *upload, struct store_req *req
 		req->base_meta = &upload->base_meta;
 		return 0;
 	}
-	if (!upload->base_meta.count || !*upload->target->replaces)
+	if (!upload->base_meta.count || !*upload->target->replaces ||
+	    (upload->target->just_checked && req->op == STORE_PUT))
 		return 0;
 	ret = store_call(upload->cache->store, &head);
 	req->just_checked = !ret && strcmp(head.reply.object.etag, upload->target->replaces) == 0;

@@ -72,7 +72,9 @@ static void send_part(struct work *work)
 	}
 
 	LOCK(&upload->lock);
-	if (req.reply.result && ret && !upload->error)
+	/* A base that has been replaced means a lost race, which the upload's owner reports. */
+	if (req.reply.result && ret && !upload->error &&
+	    (ret != -ESTALE || upload->target->intent.kind != WRITE_APPEND))
 		upload_report_failure(upload, &req);
 	if (ret)
 		fail_locked(upload, ret);
@@ -184,6 +186,20 @@ int multipart_drain(struct object_upload *upload)
 	while (multipart_wait_any(upload))
 		;
 	return upload_error(upload);
+}
+
+void multipart_hand_over(struct object_upload *to, struct object_upload *from)
+{
+	to->id = from->id;
+	to->record = from->record;
+	to->index_end = from->index_end;
+	to->will_copy = from->will_copy;
+	to->cannot_copy = from->cannot_copy;
+	to->meta_outdated = from->meta_outdated;
+	fields_move(&to->meta, &from->meta);
+	fields_move(&to->begun_with, &from->begun_with);
+	from->id = NULL;
+	from->record = NO_UPLOAD_RECORD;
 }
 
 void multipart_drop_record(struct object_upload *upload)

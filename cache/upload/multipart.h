@@ -41,5 +41,8 @@ int multipart_drain(struct object_upload *upload);
  */
 void multipart_abort(struct object_upload *upload);
 
+/* Move the multipart upload of @from, which has no part in flight, to @to, which has none. */
+void multipart_hand_over(struct object_upload *to, struct object_upload *from);
+
 /* Remove the upload's record from the cache_dir, so that no later mount aborts it. */
 void multipart_drop_record(struct object_upload *upload);

@@ -22,7 +22,7 @@ enum {
 };
 
 /* The pool is bypassed, since caching the winner would evict the very parts that we compare. */
-static int fetch_winner(struct race *race, struct range range, char *out)
+int race_fetch_winner(struct race *race, struct range range, char *out)
 {
 	const struct store_object *winner = &race->head.reply.object;
 	struct store_req gets[GETS_AT_ONCE];
@@ -59,7 +59,7 @@ int race_compare(struct race *race, struct range range)
 	for (uint64_t off = range.start; off < range.end && !ret; off += STEP) {
 		struct range step = range_within(off, STEP, range.end);
 
-		ret = race->read(race, step, ours) ?: fetch_winner(race, step, ours + room);
+		ret = race->read(race, step, ours) ?: race_fetch_winner(race, step, ours + room);
 		if (!ret && memcmp(ours, ours + room, range_len(step)) != 0)
 			ret = -EILSEQ;
 	}
@@ -75,7 +75,7 @@ static int digest_winner(struct race *race, struct range range, struct checksum 
 	for (uint64_t off = range.start; off < range.end && !ret; off += STEP) {
 		struct range step = range_within(off, STEP, range.end);
 
-		ret = fetch_winner(race, step, theirs);
+		ret = race_fetch_winner(race, step, theirs);
 		if (!ret)
 			checksum_update(sum, theirs, range_len(step));
 	}
@@ -139,6 +139,16 @@ static int merge_for_replacing(struct race *race)
 	return ret;
 }
 
+/* An append keeps the winner's attributes, except for those that our program has set. */
+static int merge_for_appending(struct race *race)
+{
+	bool has_own = race->base_meta->count || race->intent.sets_attrs;
+
+	return fields_copy(&race->merged, race->meta)
+		       ?: meta_merge_remote(&race->merged, has_own ? race->base_meta : race->meta,
+					    &race->head.reply.meta, true);
+}
+
 /* Equal bytes settle the race, unless the program has set attributes that the winner lacks. */
 static int compare_all(struct race *race, enum race_verdict *verdict, const char **why)
 {
@@ -174,6 +184,8 @@ static int judge_winner(struct race *race, enum race_verdict *verdict, const cha
 		return 0;
 	}
 	*verdict = apply_rule(race, why);
+	if (*verdict == RACE_APPEND)
+		return merge_for_appending(race);
 	if (*verdict == RACE_REPLACE)
 		return merge_for_replacing(race);
 	return *verdict == RACE_SAME ? compare_all(race, verdict, why) : 0;
@@ -229,12 +241,14 @@ void race_report(struct cache *cache, const char *key, enum race_verdict verdict
 		[RACE_VOID] = "but theirs has gone again, so ours is stored",
 	};
 
-	if (verdict == RACE_LOST)
+	if (verdict == RACE_APPEND)
+		cache->merged_appends++;
+	else if (verdict == RACE_LOST)
 		cache->failed_conflicts++;
 	else if (verdict == RACE_REPLACE)
 		cache->replaced_conflicts++;
 	else
 		cache->harmless_conflicts++;
-	if (verdict != RACE_LOST)
+	if (outcomes[verdict])
 		log_info("\"%s\": someone else wrote it first, %s", key, outcomes[verdict]);
 }

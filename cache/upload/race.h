@@ -39,7 +39,7 @@ struct race {
 
 	/* Set by race_judge(). */
 	struct store_req head; /* its reply describes the winner */
-	struct fields merged;  /* for RACE_SET_ATTRS and RACE_REPLACE: the metadata to send */
+	struct fields merged;  /* for a verdict that writes over the winner: the metadata to send */
 	struct err why;	       /* for RACE_LOST */
 	bool may_pass;	       /* for RACE_LOST: a fault that may pass has kept us from knowing */
 };
@@ -47,6 +47,9 @@ struct race {
 /* Call race_fini() afterwards, whatever the verdict. */
 enum race_verdict race_judge(struct race *race);
 void race_fini(struct race *race);
+
+/* Read @range of the winner, which is at most 4 MiB. -ESTALE: it has been replaced. */
+int race_fetch_winner(struct race *race, struct range range, char *out);
 
 /*
  * Compare @range of the winner with our bytes. Return: 0 if they are equal; -EILSEQ if they differ;
@@ -60,5 +63,5 @@ int race_compare(struct race *race, struct range range);
  */
 int race_compare_with_etag(struct race *race, struct range range, const char *etag);
 
-/* Count the final @verdict on a commit of @key, and log it unless the commit has failed. */
+/* Count the final @verdict on a commit of @key, and log it if it is a success and no append. */
 void race_report(struct cache *cache, const char *key, enum race_verdict verdict);

@@ -24,6 +24,8 @@ enum race_verdict race_rule(const struct race_facts *facts, const char **why)
 		return RACE_GIVE_WAY;
 	if (facts->type != facts->winner_type || (facts->type != S_IFREG && facts->type != S_IFLNK))
 		return lose(why, "theirs is another type of file");
+	if (kind == WRITE_APPEND)
+		return RACE_APPEND;
 	if ((kind == WRITE_WHOLE || kind == WRITE_PATCH) && facts->replaces && !facts->obstacle)
 		return RACE_REPLACE;
 	if (kind == WRITE_PATCH)
@@ -36,5 +38,6 @@ struct write_intent race_join_intents(struct write_intent first, struct write_in
 	bool exclusive = first.kind == WRITE_EXCLUSIVE || second.kind == WRITE_EXCLUSIVE;
 
 	return (struct write_intent){ exclusive ? WRITE_EXCLUSIVE : MAX(first.kind, second.kind),
-				      first.sets_attrs || second.sets_attrs };
+				      first.sets_attrs || second.sets_attrs,
+				      (first.kind == WRITE_APPEND ? first : second).append_from };
 }

@@ -23,6 +23,7 @@ enum race_verdict {
 	RACE_GIVE_WAY,	/* the commit has nothing to store, and the winner stays */
 	RACE_SET_ATTRS, /* the winner has our bytes but not our attributes: overwrite just it */
 	RACE_REPLACE,	/* overwrite whatever the key holds */
+	RACE_APPEND,	/* add our new bytes to the end of the winner; see append_race.h */
 	RACE_VOID,	/* the winner has been deleted again, so repeat the commit */
 	RACE_REBASED,	/* the winner has the bytes of our base, so repeat the commit on it */
 	RACE_VERDICTS
@@ -30,7 +31,7 @@ enum race_verdict {
 
 /*
  * Return: RACE_SAME, which holds only if a comparison then finds the bytes equal; RACE_GIVE_WAY;
- * RACE_REPLACE; or RACE_LOST, with a phrase for messages in *@why.
+ * RACE_APPEND; RACE_REPLACE; or RACE_LOST, with a phrase for messages in *@why.
  */
 enum race_verdict race_rule(const struct race_facts *facts, const char **why);
 

@@ -24,7 +24,7 @@ struct commit_target {
 
 	/* The ETag that @key must still have. If it is empty, @key must not exist. */
 	char replaces[STORE_ETAG_SIZE];
-	bool just_checked; /* a HEAD has just shown that, so a copy of the object needs no other */
+	bool just_checked; /* a HEAD has just shown that, so a copy or a PUT needs no other */
 
 	/*
 	 * A rename sets this to overwrite whatever @key holds. @replaces is then empty, but does
@@ -170,7 +170,7 @@ struct object_upload {
 
 		/* If another client has written the key first: the name of our request, or NULL. */
 		const char *lost_request;
-		bool may_have_won; /* an earlier attempt at that request may have taken effect */
+		bool may_have_won; /* some attempt at the last request may have taken effect */
 	} failure;
 };
 

@@ -75,12 +75,15 @@ void dirty_file_destroy(struct dirty_file *dirty)
 	ranges_free(&dirty->ranges);
 	read_context_fini(dirty->cache, &dirty->base_reader);
 	upload_fini(&dirty->upload);
+	version_put(dirty->successor);
 	version_put(dirty->base);
 	free(dirty);
 }
 
 void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct version *new_version)
 {
+	version_put(dirty->successor);
+	dirty->successor = NULL;
 	version_put(dirty->base);
 	dirty->base = base ? version_get(base) : NULL;
 	dirty->upload.predecessor = base ? base->key : NULL;
@@ -132,6 +135,23 @@ int dirty_file_mark(struct dirty_file *dirty, struct range range)
 	return ret;
 }
 
+int dirty_file_add_receipt(struct dirty_file *dirty, struct range range,
+			   const struct store_part *receipt)
+{
+	unsigned index = grid_index(dirty->cache->grid, range.start);
+	struct range whole = grid_part(dirty->cache->grid, index);
+	struct dirty_part *part = part_get(dirty, index);
+
+	if (!part)
+		return -ENOMEM;
+	if (range.start != whole.start || range.end != MIN(whole.end, dirty->size))
+		return -EBADMSG;
+	part->state = PART_SENT;
+	part->range = range;
+	part->receipt = *receipt;
+	return dirty_file_mark(dirty, range);
+}
+
 /* Read @range, ignoring the dirty ranges: the base's bytes, and zeros beyond @base_len. */
 static int read_unchanged(struct dirty_file *dirty, struct read_context *reader, struct range range,
 			  char *out)
@@ -141,7 +161,9 @@ static int read_unchanged(struct dirty_file *dirty, struct read_context *reader,
 	if (dirty->original)
 		return dirty_file_read(dirty->original, reader, range, out);
 	memset(out + range_len(stored), 0, range.end - stored.end);
-	return range_len(stored) ? version_copy(dirty->base, reader, stored, out) : 0;
+	return range_len(stored)
+		       ? version_copy(dirty->successor ?: dirty->base, reader, stored, out)
+		       : 0;
 }
 
 int dirty_file_read(struct dirty_file *dirty, struct read_context *reader, struct range range,
@@ -261,6 +283,25 @@ ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *dat
 	if (!was_full && !dirty->detached && ranges_cover(&dirty->ranges, whole))
 		part_send_or_hold(dirty, part);
 	return range_len(range);
+}
+
+int dirty_file_transfer(struct dirty_file *to, uint64_t off, struct dirty_file *from,
+			struct range range)
+{
+	char *bytes = malloc(MIN(range_len(range), FILL_STEP) + 1);
+	bool detached = to->detached;
+	ssize_t ret = bytes ? 0 : -ENOMEM;
+
+	to->detached = true;
+	for (; range_len(range) && ret >= 0; range.start += MAX(ret, 0), off += MAX(ret, 0)) {
+		struct range step = range_within(range.start, FILL_STEP, range.end);
+
+		ret = dirty_file_read(from, &from->base_reader, step, bytes)
+			      ?: dirty_file_write(to, off, bytes, range_len(step));
+	}
+	to->detached = detached;
+	free(bytes);
+	return MIN(ret, 0);
 }
 
 /*

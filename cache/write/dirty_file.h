@@ -20,10 +20,21 @@ int dirty_file_read(struct dirty_file *dirty, struct read_context *reader, struc
 /* Write as much as fits in the part that contains @off. Return: the bytes written, or an error. */
 ssize_t dirty_file_write(struct dirty_file *dirty, uint64_t off, const char *data, size_t len);
 
+/* Write the bytes @range of @from to @off in @to. This uploads no part. */
+int dirty_file_transfer(struct dirty_file *to, uint64_t off, struct dirty_file *from,
+			struct range range);
+
 int dirty_file_truncate(struct dirty_file *dirty, uint64_t size);
 
 /* Add @range to the dirty ranges. The bytes must already be in the part that contains @range. */
 int dirty_file_mark(struct dirty_file *dirty, struct range range);
+
+/*
+ * Record that the multipart upload already has the part that covers @range. -EBADMSG: @range is not
+ * one part of the file.
+ */
+int dirty_file_add_receipt(struct dirty_file *dirty, struct range range,
+			   const struct store_part *receipt);
 
 /*
  * Make all of @range dirty, by filling the gaps between its dirty ranges with the base's bytes, or

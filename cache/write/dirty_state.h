@@ -24,6 +24,8 @@
 struct dirty_file {
 	struct cache *cache;
 	struct version *base; /* the version that is being changed; NULL for a new file */
+	struct version
+		*successor; /* if set, a later one that begins with it, and is read instead */
 	uint64_t size;
 	uint64_t base_len; /* how much of the base has not been truncated away */
 	struct ranges ranges;

@@ -29,24 +29,6 @@ static int replay_bytes(struct dirty_file *dirty, const struct kept *kept, struc
 	return 0;
 }
 
-/* Record that the open upload already has the part that covers @range. */
-static int replay_receipt(struct dirty_file *dirty, struct range range,
-			  const struct store_part *receipt)
-{
-	unsigned index = grid_index(dirty->cache->grid, range.start);
-	struct range whole = grid_part(dirty->cache->grid, index);
-	struct dirty_part *part = part_get(dirty, index);
-
-	if (!part)
-		return -ENOMEM;
-	if (range.start != whole.start || range.end != MIN(whole.end, dirty->size))
-		return -EBADMSG;
-	part->state = PART_SENT;
-	part->range = range;
-	part->receipt = *receipt;
-	return dirty_file_mark(dirty, range);
-}
-
 /*
  * The replay has written up to @written_to, and continues at @next. If @next is in a later part,
  * fill the gaps in the part just written and send it now. Otherwise scattered writes would all
@@ -77,7 +59,7 @@ static int replay_ranges(struct dirty_file *dirty, const struct kept *kept, char
 		struct range range = { each->start, each->end };
 
 		if (each->kind == KEPT_UPLOADED)
-			ret = replay_receipt(dirty, range, each->receipt);
+			ret = dirty_file_add_receipt(dirty, range, each->receipt);
 		if (each->kind != KEPT_ON_DISK)
 			continue;
 		ret = written_to ? send_if_passed(dirty, written_to, range.start) : 0;

@@ -1,5 +1,6 @@
 /* The FUSE operations on the contents of files: open, write, copy, fallocate, fsync and close. */
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "kernel_flags.h"
 #include "ops.h"
@@ -105,27 +106,45 @@ static void op_create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 }
 
 /*
+ * Whether a write through the page cache may be only the first piece of a write(2). The kernel
+ * sends that piece by itself if it fills the end of a page that is not cached.
+ */
+static bool may_be_first_piece(uint64_t off, size_t size)
+{
+	size_t page = getpagesize();
+
+	return size < page && (off + size) % page == 0;
+}
+
+/*
  * For O_APPEND, the kernel sends the file size that it has cached as the offset. That size is out
- * of date if an abandoned request (one whose caller was killed) has changed the file since, so the
- * write is moved to the real end of the file. An append with O_DIRECT cannot be moved, because the
- * kernel splits it into requests that arrive in any order. It is refused instead.
+ * of date if another node's bytes, or an abandoned request (one whose caller was killed), have
+ * changed the file since. So the write is moved to the real end of the file. An append with
+ * O_DIRECT cannot be moved, because the kernel splits it into requests that arrive in any order. It
+ * is refused instead.
  */
 static ssize_t write_or_append(struct fs_request *request, const struct fuse_file_info *fi,
 			       uint64_t off, const char *data, size_t size)
 {
-	bool appends = (fi->flags & (O_APPEND | O_DIRECT)) == O_APPEND;
-	uint64_t at = appends ? ns_append_offset(request->inode, off) : off;
+	struct ns_file *open = open_file_of(fi);
+	uint64_t at = off;
 	ssize_t ret;
 
-	if ((fi->flags & O_APPEND) && !appends && ns_missed_change(open_file_of(fi))) {
-		open_file_of(fi)->outdated = true;
+	if ((fi->flags & O_APPEND) && (fi->flags & O_DIRECT) && ns_missed_change(open)) {
+		open->outdated = true;
 		return -ESTALE;
 	}
-	ret = file_write(open_file_of(fi)->handle, at, data, size);
-	if (at != off)
-		ns_invalidate(request->ns, request->inode, NULL);
-	if (ret > 0 && open_file_of(fi)->bypass_page_cache)
+	if ((fi->flags & (O_APPEND | O_DIRECT)) == O_APPEND) {
+		at = ns_append_offset(request->inode, off);
+		ret = file_append(open->handle, &at, data, size,
+				  !open->bypass_page_cache && may_be_first_piece(off, size));
+	} else {
+		ret = file_write(open->handle, off, data, size);
+	}
+	if (ret > 0 && open->bypass_page_cache)
 		ns_note_bypass(request->ns, request->inode, at);
+	else if (at != off)
+		ns_invalidate(request->ns, request->inode, NULL);
 	return ret;
 }
 

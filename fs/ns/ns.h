@@ -83,7 +83,7 @@ enum flock_mode {
 struct ns_file {
 	struct file_handle *handle;
 	unsigned access;	/* a mask of enum file_access */
-	bool bypass_page_cache; /* set for the only writer of an empty file */
+	bool bypass_page_cache; /* for appenders, and the only writer of an empty file */
 	bool page_cache_valid;	/* the kernel may keep the pages that it has cached */
 
 	/* For the caller's own use. They start as zero, except for @users.last_changer. */
@@ -102,6 +102,7 @@ struct ns_file {
 	struct ns *ns;
 	struct inode *inode;
 	unsigned missed_changes; /* the inode's @missed_changes at the time of the open */
+	unsigned reversions;	 /* and its @reversions */
 	struct {		 /* see locks/flock.h; changed under the namespace's lock */
 		enum flock_mode mode;
 		bool is_user;	     /* flock() has been called on it */

@@ -3,11 +3,13 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/host_limits.h"
 #include "base/parse.h"
 
 #define DEFAULT_MEM GIB
 #define DEFAULT_PART_SIZE (8 * MIB)
+#define DEFAULT_LOG_INTERVAL (5 * SEC)
 
 static bool set_mem(struct options *options, const char *value)
 {
@@ -54,6 +56,14 @@ static bool set_conflict(struct options *options, const char *value)
 	return options->replace_on_conflict || strcmp(value, "fail") == 0;
 }
 
+static bool set_log_interval(struct options *options, const char *value)
+{
+	options->log_interval = 0;
+	return strcmp(value, "off") == 0 ||
+	       (parse_duration(value, &options->log_interval) == 0 &&
+		options->log_interval >= MSEC && options->log_interval != FOREVER);
+}
+
 static bool set_io_uring(struct options *options, const char *value)
 {
 	options->disk.no_uring = strcmp(value, "off") == 0;
@@ -81,6 +91,9 @@ const struct option_spec cache_option_specs[] = {
 	  "background: close does not wait for the store (default: close)" },
 	{ "conflict", "fail|replace", set_conflict, "fail or replace",
 	  "replace: the last of two writers wins (default: fail)" },
+	{ "log_interval", "DURATION|off", set_log_interval,
+	  "off, or a duration of at least 1ms, " DURATION_EXAMPLES,
+	  "how soon an open log is committed (default: 5s)" },
 	{ "io_uring", "on|off", set_io_uring, "on or off",
 	  "use io_uring for the local disk (default: on)" },
 	{ "passthrough", "on|off", set_passthrough, "on or off",
@@ -91,6 +104,7 @@ const struct option_spec cache_option_specs[] = {
 void cache_options_default(struct options *options)
 {
 	options->part_size = DEFAULT_PART_SIZE;
+	options->log_interval = DEFAULT_LOG_INTERVAL;
 	options->direct_mem = host_memory() / 2;
 }
 

@@ -47,6 +47,7 @@ struct options {
 	struct disk_config disk; /* its .dir is as typed, and may be a relative path */
 	int64_t ttl;
 	bool ttl_given;
+	int64_t log_interval; /* 0 for log_interval=off */
 	struct ns_owner owner;
 	bool attrs, read_only, allow_other, default_permissions, noexec, no_passthrough;
 	bool commit_in_background;

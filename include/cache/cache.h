@@ -46,9 +46,10 @@ enum commit_mode {
 struct cache_config {
 	struct store *store;
 	struct fabric *fabric;
-	uint64_t mem;	    /* at least cache_min_mem() */
-	uint64_t part_size; /* from CACHE_PART_MIN to _MAX, in steps of CACHE_PART_UNIT */
-	int64_t timeout;    /* the longest wait for memory */
+	uint64_t mem;	      /* at least cache_min_mem() */
+	uint64_t part_size;   /* from CACHE_PART_MIN to _MAX, in steps of CACHE_PART_UNIT */
+	int64_t timeout;      /* the longest wait for memory */
+	int64_t log_interval; /* how soon after a write a log is committed; 0 for never */
 	struct disk_config disk;
 	enum commit_mode commit;
 	bool replace_on_conflict; /* conflict=replace */
@@ -70,6 +71,8 @@ struct cache_status {
 	uint64_t harmless_conflicts;   /* commits that lost a race, but nothing by it */
 	uint64_t replaced_conflicts;   /* those that then overwrote the winner */
 	uint64_t failed_conflicts;     /* those that failed */
+	uint64_t merged_appends;       /* those that added their new bytes to the winner */
+	uint64_t timed_commits, failed_timed_commits; /* of logs */
 	struct disk_status disk;
 };
 
@@ -79,6 +82,14 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 
 /* The store as this mount sees it. All requests about the mount's objects must go through it. */
 struct store *cache_store(struct cache *cache);
+
+/*
+ * A file whose appends have been added to another client's version may have lost its name to a
+ * newer inode. Have @changed() called after each of its commits, on any thread. It must not sleep.
+ * Call this only while no file is open. @changed may be NULL.
+ */
+void cache_observe_appends(struct cache *cache, void (*changed)(void *context, const char *key),
+			   void *context);
 
 /*
  * Make the index forget @key and all the keys below it, so that every later request about them

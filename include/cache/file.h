@@ -35,21 +35,22 @@ struct version;
 
 enum file_access {
 	FILE_READ = 1,
-	FILE_WRITE = 2
+	FILE_WRITE = 2,
+	FILE_APPEND = 4 /* only for file_open(), with FILE_WRITE: the file is a log */
 };
 
 struct file_state {
 	uint64_t size;
 	struct timespec mtime; /* of the object or last write; used if the metadata has none */
 	bool has_meta;
-	bool unsaved;	/* it has changes or is being copied, so the store may differ */
-	bool broken;	/* an upload failed, or a read found the object replaced */
+	bool unsaved; /* it has changes or is being copied, so the store may differ */
+	bool broken;  /* an upload failed, a read found the object replaced, or see file_append() */
 	bool gave_way;	/* another client has the name, and all who had this file open are done */
 	bool lost;	/* it has been deleted, and its contents could not all be kept */
 	bool rewriting; /* it was truncated to zero, and has not been committed since */
 	bool at_work;	/* file_opener_closed() has not yet been called for some writer */
 	unsigned writers;
-	unsigned reversions;	       /* how often a failure reverted it to its waiting contents */
+	unsigned reversions;	       /* how often a failure or a race has changed its bytes */
 	unsigned growths;	       /* how often it has followed an append */
 	uint64_t grown_from;	       /* its size before the first of those */
 	int64_t followed_at;	       /* when the last version that it followed was asked for */
@@ -174,6 +175,17 @@ bool file_was_cold(const struct file_handle *handle);
  * -ENOSPC: the pool and the disk are full of changes that cannot be uploaded yet.
  */
 ssize_t file_write(struct file_handle *handle, uint64_t off, const void *data, size_t len);
+
+/*
+ * The same for O_APPEND. *@off is where the caller believes the file to end, and is set to where
+ * the bytes have gone. @may_continue says that they may be only the first piece of one write(2).
+ *
+ * If a commit of nothing but appends loses a race, they are added to the end of the winner, and the
+ * file becomes that version. Its readers may have seen other bytes at those offsets. So if it has
+ * any, it is broken: all reads give -ESTALE from then on, but writes go on working.
+ */
+ssize_t file_append(struct file_handle *handle, uint64_t *off, const void *data, size_t len,
+		    bool may_continue);
 
 /*
  * Quick. Announce that the next write is synchronous (O_SYNC). If the commit that follows it fails,

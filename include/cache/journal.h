@@ -41,6 +41,9 @@ int journal_wait_version(struct journal *journal, const char *key, const char *e
 
 bool journal_is_queued(struct journal *journal, const char *key); /* quick */
 
+/* Quick. Whether @etag is that of a queued version of @key that could not be stored. */
+bool journal_has_failed(struct journal *journal, const char *key, const char *etag);
+
 /* Quick. If @etag is provisional, and its version has been stored, replace it by the store's. */
 void journal_resolve_etag(struct journal *journal, const char *key, char etag[STORE_ETAG_SIZE]);
 

@@ -123,6 +123,7 @@ struct store_victim {
 enum write_kind {
 	WRITE_EXCLUSIVE, /* it claims a free name, as for O_EXCL or RENAME_NOREPLACE */
 	WRITE_NO_BYTES,	 /* it makes an empty file, as touch does, or changes only attributes */
+	WRITE_APPEND,	 /* it only adds bytes to the end, as with O_APPEND */
 	WRITE_PATCH,	 /* it changes some bytes of the version before */
 	WRITE_WHOLE, /* all its bytes are new, as when a file is written from empty or renamed */
 	WRITE_KINDS
@@ -131,7 +132,8 @@ enum write_kind {
 /* What a write means to do. That decides how it fares in a race: see cache/upload/race_rule.h. */
 struct write_intent {
 	enum write_kind kind;
-	bool sets_attrs; /* the program has set the mode, the owner or an extended attribute */
+	bool sets_attrs;      /* the program has set the mode, the owner or an extended attribute */
+	uint64_t append_from; /* WRITE_APPEND: the offset of the first new byte */
 };
 
 struct store_req {

@@ -36,6 +36,7 @@ int mount_create_cache(struct mount *mount, enum commit_mode commit, struct err 
 		.mem = options->mem,
 		.part_size = options->part_size,
 		.timeout = options->s3.timeout,
+		.log_interval = commit == COMMIT_NOTHING ? 0 : options->log_interval,
 		.disk = options->disk,
 		.commit = commit,
 		.replace_on_conflict = options->replace_on_conflict,

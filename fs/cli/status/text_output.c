@@ -95,6 +95,18 @@ static void add_conflicts(struct strbuf *out, const json_t *report)
 			replaced, failed);
 }
 
+static void add_logs(struct strbuf *out, const json_t *report)
+{
+	json_int_t stored = report_number(report, "timed_commits");
+	json_int_t failed = report_number(report, "failed_timed_commits");
+	json_int_t merged = report_number(report, "merged_appends");
+
+	if (stored || failed || merged)
+		add_row(out, "logs",
+			"%lld timed commits, %lld failed; %lld appends joined another writer's",
+			stored, failed, merged);
+}
+
 static void add_conditions(struct strbuf *out, const json_t *report)
 {
 	const char *warning = report_text(report, "conditions_warning");
@@ -326,6 +338,7 @@ static void add_failures(struct strbuf *out, const json_t *report)
 				? ", which is NOT TAKING THEM"
 				: "");
 	add_conflicts(out, report);
+	add_logs(out, report);
 	if (report_unstored(report))
 		add_row(out, "NOT STORED", "%lld, the last %s", report_unstored(report),
 			report_text(report, "last_failed_file"));

@@ -171,7 +171,8 @@ uint64_t ns_append_offset(struct inode *inode, uint64_t believed)
 
 bool ns_missed_change(const struct ns_file *open)
 {
-	return open->missed_changes != open->inode->missed_changes;
+	return open->missed_changes != open->inode->missed_changes ||
+	       open->reversions != inode_state(open->inode).reversions;
 }
 
 /* The queue has one thread, so when this work runs, all that was queued before it is done. */

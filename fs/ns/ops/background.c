@@ -49,6 +49,7 @@ static void drop_etag_if_unused(void *context, const char *key)
 
 void background_start(struct ns *ns)
 {
+	cache_observe_appends(ns->config.cache, forget_key, ns);
 	journal_observe(cache_journal(ns->config.cache),
 			&(struct journal_observer){ .context = ns,
 						    .undone = forget_key,
@@ -58,6 +59,7 @@ void background_start(struct ns *ns)
 
 void background_stop(struct ns *ns)
 {
+	cache_observe_appends(ns->config.cache, NULL, NULL);
 	journal_observe(cache_journal(ns->config.cache), NULL);
 }
 

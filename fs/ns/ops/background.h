@@ -1,6 +1,7 @@
 /*
  * background.h: the namespace's side of commit=background (cache/journal.h). It forgets the changes
- * that the journal could not make, and tells it which provisional ETags are still in use.
+ * that the journal could not make, and tells it which provisional ETags are still in use. It
+ * also forgets a name whose object a displaced appender has changed; see cache_observe_appends().
  *
  * Threading: any thread, without the namespace's lock.
  */

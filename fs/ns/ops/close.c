@@ -13,8 +13,8 @@ enum {
 
 /*
  * A "waiting" file has contents on local disk whose commit is being retried. If later changes to
- * the file fail, it reverts to those contents. The inode stays the same, so the kernel's cached
- * pages are then stale.
+ * the file fail, it reverts to those contents. And appends that lose a race move behind the
+ * winner's bytes. The inode stays the same, so the kernel's cached pages are then stale.
  */
 void close_note_failure_locked(struct ns *ns, struct inode *inode)
 {

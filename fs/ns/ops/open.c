@@ -19,8 +19,10 @@ static unsigned access_of(int flags)
 
 /*
  * The only writer of an empty file gains nothing from the page cache, so its writes bypass the
- * cache. The exception is O_DSYNC: the kernel sends the fsync that this flag requires only after
- * writes that went through the page cache.
+ * cache. So do those of an appender: the kernel then sends each write(2) in one piece, which no
+ * commit can tear, and caches no bytes at offsets that a race may change. The exception is O_DSYNC:
+ * the kernel sends the fsync that this flag requires only after writes that went through the page
+ * cache.
  *
  * Older kernels keep their cached pages when a write bypasses them. So the next open drops the
  * cached pages, and ns_note_bypass() does that for the handles that are open.
@@ -28,8 +30,10 @@ static unsigned access_of(int flags)
 static void choose_caching_locked(struct inode *inode, struct ns_file *open, int flags, bool empty)
 	REQUIRES(ns_lock)
 {
-	open->bypass_page_cache =
-		open->access == FILE_WRITE && empty && !inode->opens && !(flags & O_DSYNC);
+	bool gains_nothing =
+		(flags & (O_APPEND | O_DIRECT)) == O_APPEND || (empty && !inode->opens);
+
+	open->bypass_page_cache = open->access == FILE_WRITE && gains_nothing && !(flags & O_DSYNC);
 	open->page_cache_valid = !inode->page_cache_stale;
 	inode->bypassers += open->bypass_page_cache;
 	inode->page_cache_stale = inode->bypassers > 0;
@@ -51,17 +55,21 @@ static bool needs_fresh_size_locked(struct inode *inode, int flags) REQUIRES(ns_
 static int add_handle_locked(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 	REQUIRES(ns_lock)
 {
+	bool appends = (access_of(flags) & FILE_WRITE) && (flags & O_APPEND);
 	struct ns_file *open = calloc(1, sizeof(*open));
 
 	while (inode->catching_up)
 		pthread_cond_wait(&ns->pins_changed, &ns->lock.mutex);
-	if (!open || file_open(inode->file, access_of(flags), &open->handle)) {
+	if (!open ||
+	    file_open(inode->file, access_of(flags) | (appends ? FILE_APPEND : 0), &open->handle)) {
 		free(open);
 		return -ENOMEM;
 	}
+	close_note_failure_locked(ns, inode); /* a commit may have displaced its bytes just now */
 	open->inode = inode;
 	open->users.last_changer = &inode->last_changer;
 	open->missed_changes = inode->missed_changes;
+	open->reversions = inode->reversions;
 	open->access = access_of(flags);
 	choose_caching_locked(inode, open, flags, !inode_state(inode).size || (flags & O_TRUNC));
 	if (open->access & FILE_WRITE)

@@ -1,12 +1,11 @@
 """A commit keeps the changes of attributes that another node has made while the file was open."""
 
-import errno
 import os
 import stat
 
 import pytest
 
-from support.mounts import PART, causes, noise
+from support.mounts import PART, noise
 
 
 @pytest.fixture
@@ -53,18 +52,11 @@ def test_of_two_changes_to_one_attribute_the_later_commit_wins(nodes):
 
 @pytest.mark.each_store
 def test_a_chmod_that_changes_the_etag_is_not_undone_either(bucket, nodes):
-    """Some stores give the copy of a large object a new ETag, and then the writer has lost."""
+    """Some stores give the copy of a large object a new ETag."""
     ours, theirs = (node.path / "f" for node in nodes)
     ours.write_bytes(old := noise(PART + 1))
-    etag = bucket.head("f")["ETag"]
     file = os.open(ours, os.O_WRONLY | os.O_APPEND)
     os.write(file, b"more")
     theirs.chmod(0o600)
-    if bucket.head("f")["ETag"] == etag:
-        os.close(file)
-    else:
-        with pytest.raises(OSError) as caught:
-            os.close(file)
-        assert caught.value.errno == errno.ESTALE and causes(nodes[0]) == [("f", "conflict")]
-        nodes[0].recover("--store", "--replace", nodes[0].kept()[0]["id"])
+    os.close(file)
     assert (bucket.get("f"), attributes(theirs)[0]) == (old + b"more", 0o600)

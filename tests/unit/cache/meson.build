@@ -15,6 +15,7 @@ unit_tests += {
   'file': {'sources': files('test_file.c') + memstore_sources, 'deps': deps, 'slow': true},
   'index': {'sources': files('test_index.c') + memstore_sources, 'deps': deps, 'threads': true},
   'kept_manifest': {'sources': files('test_kept_manifest.c'), 'deps': deps},
+  'log_schedule': {'sources': files('test_log_schedule.c'), 'deps': deps},
   'meta_merge': {'sources': files('test_meta_merge.c'), 'deps': deps},
   'nth_file': {
     'sources': files('test_nth_file.c', 'nth_file_model.c') + nth_sources, 'deps': deps,

@@ -11,7 +11,7 @@ enum {
 
 static struct race_facts facts_of(enum write_kind kind, unsigned bits)
 {
-	return (struct race_facts){ .intent = { kind, bits & 1 },
+	return (struct race_facts){ .intent = { kind, .sets_attrs = bits & 1 },
 				    .type = bits & 2 ? S_IFLNK : S_IFREG,
 				    .winner_type = bits & 4 ? S_IFLNK : S_IFREG,
 				    .same_size = bits & 8,
@@ -33,6 +33,7 @@ static void check_verdict(const struct race_facts *facts)
 			 has_bytes && same_type && facts->replaces && !facts->obstacle);
 	assert_int_equal(verdict == RACE_GIVE_WAY,
 			 kind == WRITE_NO_BYTES && !facts->intent.sets_attrs);
+	assert_int_equal(verdict == RACE_APPEND, kind == WRITE_APPEND && same_type);
 	if (verdict == RACE_SAME)
 		assert_true(facts->same_size && same_type && kind != WRITE_PATCH);
 	if (kind == WRITE_EXCLUSIVE && (facts->type == S_IFREG || !facts->is_queued))
@@ -64,15 +65,23 @@ static void one_write_stands_for_two(void **state)
 		{ WRITE_PATCH, WRITE_WHOLE, WRITE_WHOLE },
 		{ WRITE_PATCH, WRITE_NO_BYTES, WRITE_PATCH },
 		{ WRITE_NO_BYTES, WRITE_PATCH, WRITE_PATCH },
+		{ WRITE_APPEND, WRITE_APPEND, WRITE_APPEND },
+		{ WRITE_APPEND, WRITE_NO_BYTES, WRITE_APPEND },
+		{ WRITE_NO_BYTES, WRITE_APPEND, WRITE_APPEND },
+		{ WRITE_APPEND, WRITE_PATCH, WRITE_PATCH },
+		{ WRITE_WHOLE, WRITE_APPEND, WRITE_WHOLE },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		struct write_intent both =
-			race_join_intents((struct write_intent){ cases[i].first, i % 2 },
-					  (struct write_intent){ cases[i].second, !(i % 2) });
+			race_join_intents((struct write_intent){ cases[i].first, i % 2, 10 },
+					  (struct write_intent){ cases[i].second, !(i % 2), 20 });
 
 		assert_int_equal(both.kind, cases[i].both);
 		assert_true(both.sets_attrs);
+		if (both.kind == WRITE_APPEND)
+			assert_int_equal(both.append_from,
+					 cases[i].first == WRITE_APPEND ? 10 : 20);
 	}
 }
 
