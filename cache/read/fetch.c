@@ -167,9 +167,10 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 		buf_return(piece->buf, &req->data, req->reply.exposed);
 	/*
 	 * A failed read-ahead that nobody is waiting for is not worth a line in the log. Nor is a
-	 * replacement that an open has found, since the program gets the new version.
+	 * failure that an open does not pass on; see file_fetch_for_open().
 	 */
-	if (awaited && ret != -EAGAIN && !(ret == -ESTALE && version->open_waited))
+	if (awaited && ret != -EAGAIN &&
+	    !(version->open_waited && (ret == -ESTALE || ret == -EACCES)))
 		store_report(req);
 	if (!ret && req->data.len == req->size) {
 		LOCK_GUARD(&version->lock);

@@ -21,7 +21,7 @@ def test_each_call_ends_within_the_timeout(gateway_bucket, proxy, mount, cleanup
         return file
 
     def mount_twice(rdma):
-        for name in "read", "patch", "stat", "unlink", "rename", "chmod", "list":
+        for name in "open", "read", "patch", "stat", "unlink", "rename", "chmod", "list":
             gateway_bucket.put(f"{rdma}/{name}/f", noise(MiB))
         for name in "mkdir", "small", "large":
             gateway_bucket.put(f"{rdma}/{name}/")
@@ -33,8 +33,9 @@ def test_each_call_ends_within_the_timeout(gateway_bucket, proxy, mount, cleanup
         for path in *root.glob("*/f"), brief / "stat/f":
             path.stat()
         assert not (root / "mkdir/d").exists() and not (root / "rename/g").exists()
-        read = opened(root / "read/f", "rb")
+        read = opened(root / "read/f", "r+b")  # with "rb", the open would fetch it
         return {
+            "open": (root / "open/f").read_bytes,
             "read": lambda: os.read(read.fileno(), MiB),
             "close": opened(root / "small/f", "wb", b"data").close,
             "close of a large file": opened(root / "large/f", "wb", noise(PART + MiB)).close,

@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import MiB
+from harness.synthetic import Stored, Synthetic
 from support.mounts import counting, fails_with, noise, on_key
 
 SMALL, LARGE = 5000, 5 * MiB
@@ -193,6 +194,18 @@ def test_an_open_succeeds_though_every_reply_is_outdated(gateway_bucket, mount, 
     assert is_whole(whole(path))
     for flags in os.O_RDWR, os.O_WRONLY | os.O_APPEND | os.O_CREAT, os.O_WRONLY | os.O_TRUNC:
         open_only(flags)(path)
+
+
+def test_a_stat_succeeds_though_every_listing_is_outdated(synthetic):
+    def replace_first(exchange):
+        store.objects[exchange.seen.key] = Stored(SMALL + 1, f"etag{next(numbers)}")
+        store(exchange)
+
+    numbers, store = itertools.count(), Synthetic({f"{n:02}": Stored(SMALL) for n in range(30)})
+    mounted, front = synthetic(store, ttl=LONG_TTL)
+    front.inject(replace_first, "head", when=lambda request: request.key in store.objects)
+    names = os.listdir(mounted.path)
+    assert {(mounted.path / name).stat().st_size for name in names} == {SMALL + 1}
 
 
 @pytest.mark.threads
