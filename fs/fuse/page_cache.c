@@ -17,7 +17,7 @@ struct page_query {
 
 static void query_put(struct page_query *query, unsigned refs)
 {
-	if ((query->refs -= refs) == 0) {
+	if (atomic_fetch_sub(&query->refs, refs) == refs) {
 		event_fini(&query->answered);
 		free(query);
 	}

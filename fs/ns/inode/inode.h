@@ -106,6 +106,8 @@ struct inode {
 	 * That object may be an old-style directory marker; see ops/dir_marker.h.
 	 */
 	bool has_bare_key GUARDED_BY(ns_lock);
+	/* How many new files lookups have found here since a program last read one of them. */
+	unsigned unread_files GUARDED_BY(ns_lock);
 	time_t marker_time GUARDED_BY(ns_lock); /* the marker's Last-Modified, or 0 */
 	/* Every reply about its entries that was asked for before this time may be outdated. */
 	int64_t changed_at GUARDED_BY(ns_lock);
@@ -117,8 +119,6 @@ struct inode {
 	struct dir_names *names GUARDED_BY(ns_lock); /* or NULL; see dir_names.h */
 	struct lookup_miss last_miss GUARDED_BY(ns_lock);
 	struct create_run create_run GUARDED_BY(ns_lock);
-	/* How many new files lookups have found here since a program last read one of them. */
-	unsigned unread_files GUARDED_BY(ns_lock);
 
 	struct dir_listing listing; /* under the listing cache's lock */
 

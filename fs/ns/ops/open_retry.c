@@ -134,8 +134,11 @@ int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thre
 
 	if (drop_if_unusable(ns, dir, name, thread, &flags))
 		ns_expect_retry(ns, dir, name, flags, thread);
-	if (lookup_reserved(ns, dir, name, thread, out))
+	if (lookup_reserved(ns, dir, name, thread, out)) {
+		if (out->has_grown)
+			ns_show_growth(ns, out->inode);
 		return 0;
+	}
 	ret = ns_lookup(ns, dir, name, thread, out);
 	if (ret)
 		count_failed_lookup(ns, dir, name, thread);

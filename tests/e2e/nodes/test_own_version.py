@@ -45,7 +45,7 @@ def read_far(file):
 
 @pytest.mark.parametrize("store", [pytest.param("minio", marks=pytest.mark.minio),
                                    pytest.param("ceph", marks=pytest.mark.ceph)])
-def test_a_file_and_a_mapping_outlive_their_object(request, new_bucket, keep_versions, mount, store):
+def test_a_file_and_a_mapping_outlive_the_object(request, new_bucket, keep_versions, mount, store):
     bucket = keep_versions(new_bucket(request.getfixturevalue(store)))
     bucket.fill({"replaced": OLD, "deleted": OLD})
     writer, reader = mount(bucket).path, mount(bucket).path
