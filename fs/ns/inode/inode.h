@@ -80,17 +80,17 @@ struct inode {
 	/* What @missed_changes was when an open last made the kernel look the file up again. */
 	unsigned missed_at_last_estale GUARDED_BY(ns_lock);
 	unsigned bypassers GUARDED_BY(ns_lock); /* handles whose writes bypass the page cache */
-	int64_t renamed_at GUARDED_BY(ns_lock); /* when this mount last did so, by clock_wall() */
+	int64_t renamed_at GUARDED_BY(ns_lock); /* by this mount, by clock_wall(); or 0 */
 	/* If it was made with O_EXCL, the id of its maker's run (thread_runs.h); or else 0. */
 	uint64_t made_in_run GUARDED_BY(ns_lock);
 	struct flock_entry *flock GUARDED_BY(ns_lock); /* see locks/flock_table.h */
-	bool catching_up GUARDED_BY(ns_lock);	  /* opens must wait; see locks/locked_file.h */
 	unsigned flock_users GUARDED_BY(ns_lock); /* handles on which flock() has been called */
 	unsigned growths GUARDED_BY(ns_lock); /* file_state.growths, as the kernel was last told */
 	/* How many updates of kernel_size.h are under way, and until when a reply waits for them.
 	 */
 	unsigned tail_updates GUARDED_BY(ns_lock);
 	int64_t tail_awaited_until GUARDED_BY(ns_lock);
+	bool catching_up GUARDED_BY(ns_lock);  /* opens must wait; see locks/locked_file.h */
 	bool polling GUARDED_BY(ns_lock);      /* ns_follow() is asking the store about it */
 	int64_t polled_at GUARDED_BY(ns_lock); /* when that was last done, or found needless */
 
