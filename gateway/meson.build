@@ -11,6 +11,7 @@ gateway_sources = files(
   'backend/dir/files/key_tree.c',
   'backend/dir/files/object_commit.c', 'backend/dir/files/object_lookup.c',
   'backend/dir/files/permissions.c', 'backend/dir/files/preallocation.c',
+  'backend/dir/files/same_bytes.c',
   'backend/dir/files/root.c', 'backend/dir/files/temp_file.c',
   'backend/dir/files/top_k.c', 'backend/dir/files/xattr_record.c',
   'backend/dir/multipart/complete.c', 'backend/dir/multipart/in_place_file.c',

@@ -119,7 +119,7 @@ static void get_done(struct store_req *req)
 	bool exposed = req->reply.exposed || req->reply.result == -EAGAIN;
 	int ret = fetch_result(read->version, req);
 
-	if (!exposed && ret != -EAGAIN)
+	if (!exposed && ret != -EAGAIN && ret != -ESTALE)
 		store_report(req);
 	store_req_fini(req);
 	free(get);

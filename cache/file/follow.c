@@ -11,8 +11,9 @@
 #include "write/dirty_file.h"
 #include "write/version_ancestry.h"
 
-/* Return: the base itself, as the ancestry of a later version would name it. */
-static struct ancestor identify_base_locked(struct file *file) REQUIRES(file_state_lock)
+/* Return: the base itself, as a later version's ancestry would name it. @listed may be NULL. */
+static struct ancestor identify_base_locked(struct file *file, const struct fields *listed)
+	REQUIRES(file_state_lock)
 {
 	const struct file_content *content = &file->content;
 	struct ancestry ancestry;
@@ -21,6 +22,8 @@ static struct ancestor identify_base_locked(struct file *file) REQUIRES(file_sta
 		version_ancestry(content->base, &content->dirty->upload.base_meta, &ancestry);
 	} else if (content->has_meta) {
 		version_ancestry(content->base, &content->target.meta, &ancestry);
+	} else if (listed && listed->count) {
+		version_ancestry(content->base, listed, &ancestry);
 	} else {
 		LOCK_GUARD(&content->base->lock);
 
@@ -31,7 +34,8 @@ static struct ancestor identify_base_locked(struct file *file) REQUIRES(file_sta
 
 /* Whether @object is another version than the base, and is known to begin with all its bytes. */
 static bool extends_base_locked(struct file *file, const struct store_object *object,
-				const struct fields *meta) REQUIRES(file_state_lock)
+				const struct fields *meta, const struct fields *listed)
+	REQUIRES(file_state_lock)
 {
 	const struct version *base = file->content.base;
 	struct ancestry ancestry;
@@ -40,7 +44,7 @@ static bool extends_base_locked(struct file *file, const struct store_object *ob
 	    strcmp(object->etag, base->object.etag) == 0)
 		return false;
 	object_ancestry(file->cache, base->key, object, meta, &ancestry);
-	return ancestry_includes(&ancestry, identify_base_locked(file));
+	return ancestry_includes(&ancestry, identify_base_locked(file, listed));
 }
 
 static struct version *version_of(struct file *file, const struct store_object *object)
@@ -81,17 +85,20 @@ static void record_growth_locked(struct file *file, struct range added) REQUIRES
 		growth->under_writers = (struct range){ 0 };
 }
 
-/* A backing file keeps its size, so a file that has had one does not grow. */
+/*
+ * A late reply cannot take the file back, as an earlier version does not extend the base. A backing
+ * file keeps its size, so a file that has had one does not grow.
+ */
 static bool follow_locked(struct file *file, const struct store_object *object, struct fields *meta,
-			  int64_t asked_at) REQUIRES(file_state_lock)
+			  int64_t asked_at, const struct fields *listed) REQUIRES(file_state_lock)
 {
 	struct file_content *content = &file->content;
 	struct range added = { content->size, object->size };
 	struct version *next;
 
 	if (content->dirty || content->deferred || content->lost || file->failure.error ||
-	    asked_at < MAX(content->stored_at, content->seen_at) ||
-	    !extends_base_locked(file, object, meta) || (range_len(added) && file->has_had_backing))
+	    !extends_base_locked(file, object, meta, listed) ||
+	    (range_len(added) && file->has_had_backing))
 		return false;
 	next = version_of(file, object);
 	if (!next)
@@ -104,11 +111,11 @@ static bool follow_locked(struct file *file, const struct store_object *object, 
 }
 
 bool file_follow(struct file *file, const struct store_object *object, struct fields *meta,
-		 int64_t asked_at)
+		 int64_t asked_at, const struct fields *listed)
 {
 	LOCK_GUARD(&file->state_lock);
 
-	return !file->io_lock.held && follow_locked(file, object, meta, asked_at);
+	return !file->io_lock.held && follow_locked(file, object, meta, asked_at, listed);
 }
 
 /* The commit merges the metadata, as it does when another client has changed only that. */
@@ -119,7 +126,7 @@ bool file_follow_while_dirty(struct file *file, const struct store_reply *head)
 
 	LOCK(&file->state_lock);
 	if (!head->result && !content->deferred &&
-	    extends_base_locked(file, &head->object, &head->meta) &&
+	    extends_base_locked(file, &head->object, &head->meta, NULL) &&
 	    head->object.size == content->base->object.size)
 		next = version_of(file, &head->object);
 	UNLOCK(&file->state_lock);
@@ -151,7 +158,7 @@ static bool read_base_from(struct file *file, const struct store_reply *head) RE
 	struct version *next;
 	LOCK_GUARD(&file->state_lock);
 
-	if (!extends_base_locked(file, &head->object, &head->meta) ||
+	if (!extends_base_locked(file, &head->object, &head->meta, NULL) ||
 	    (dirty->successor && strcmp(dirty->successor->object.etag, head->object.etag) == 0))
 		return false;
 	next = version_of(file, &head->object);
@@ -174,7 +181,7 @@ static bool move_on(struct file *file, const struct version *failed, struct stor
 		return file_follow_while_dirty(file, head) || read_base_from(file, head);
 
 	LOCK_GUARD(&file->state_lock);
-	return follow_locked(file, &head->object, &head->meta, asked_at);
+	return follow_locked(file, &head->object, &head->meta, asked_at, NULL);
 }
 
 int file_follow_after_read(struct file *file, uint64_t failed)
@@ -191,6 +198,9 @@ int file_follow_after_read(struct file *file, uint64_t failed)
 	file_io_lock(file);
 	if (!move_on(file, base, &head.reply, asked_at))
 		ret = store_report_unless_absent(&head) ?: -ESTALE;
+	if (ret == -ESTALE && !file->log.snapshot) /* a timed commit of our own may be the cause */
+		log_error("GET \"%s\": someone else has %s it since we opened it", base->key,
+			  head.reply.result ? "deleted" : "replaced");
 	file_io_unlock(file);
 	store_req_fini(&head);
 	version_put(base);
@@ -231,7 +241,7 @@ static int catch_up(struct file *file, const struct store_object *object, struct
 	if (!next)
 		return -ENOMEM;
 	LOCK(&file->state_lock);
-	if (same || extends_base_locked(file, object, meta))
+	if (same || extends_base_locked(file, object, meta, NULL))
 		version_inherit(next, base, fetch_alignment(file->cache));
 	switch_locked(file, next, meta, asked_at);
 	UNLOCK(&file->state_lock);

@@ -60,8 +60,7 @@ struct file_content {
 	uint64_t size;
 	int64_t stored_at;   /* when the last commit ended, by clock_now(); or 0 */
 	int64_t seen_at;     /* when the last request that showed @base was sent; or 0 */
-	int64_t followed_at; /* the same, for the last request that brought another client's version
-			      */
+	int64_t followed_at; /* the same, for the last that brought another client's version */
 	struct file_growth growth;
 	bool has_meta; /* the object's metadata is known, and is in @target */
 

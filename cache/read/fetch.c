@@ -167,10 +167,11 @@ static int end_request(struct version *version, const struct disk_piece *piece,
 		buf_return(piece->buf, &req->data, req->reply.exposed);
 	/*
 	 * A failed read-ahead that nobody is waiting for is not worth a line in the log. Nor is a
-	 * failure that an open does not pass on; see file_fetch_for_open().
+	 * replaced object, which the file may yet follow, or a refusal that an open does not pass
+	 * on.
 	 */
-	if (awaited && ret != -EAGAIN &&
-	    !(version->open_waited && (ret == -ESTALE || ret == -EACCES)))
+	if (awaited && ret != -EAGAIN && ret != -ESTALE &&
+	    !(version->open_waited && ret == -EACCES))
 		store_report(req);
 	if (!ret && req->data.len == req->size) {
 		LOCK_GUARD(&version->lock);

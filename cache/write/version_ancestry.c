@@ -60,8 +60,7 @@ void commit_ancestry_begin(struct dirty_file *dirty, const struct fields *base_m
 			     ancestry_next(scratch, previous ? *previous : (struct ancestor){ 0 }));
 }
 
-/* The file's next commit may need the ancestry when the stored metadata lacks it, or is not kept.
- */
+/* The next commit needs the ancestry if the stored metadata lacks it, or is not kept. */
 static void remember_in_version(struct object_upload *upload)
 {
 	struct version *stored = upload->new_version;

@@ -256,11 +256,12 @@ void file_learn_meta(struct file *file, const struct store_object *object, struc
 
 /*
  * Quick. The key held @object, with the complete metadata @meta, at @asked_at. Move the file to
- * that version if it is newer, and is known to begin with all the file's bytes. A file that is
- * being changed stays. Return: whether it has moved, and so has taken the contents of @meta.
+ * that version if it is known to begin with all the file's bytes. A file that is
+ * being changed stays. @listed is what a listing has shown of the file's own metadata, or empty.
+ * Return: whether the file has moved, and so has taken the contents of @meta.
  */
 bool file_follow(struct file *file, const struct store_object *object, struct fields *meta,
-		 int64_t asked_at);
+		 int64_t asked_at, const struct fields *listed);
 
 /*
  * The same for any version, whatever its bytes. Handles stay usable, so their programs must be

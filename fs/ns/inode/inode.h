@@ -86,8 +86,7 @@ struct inode {
 	struct flock_entry *flock GUARDED_BY(ns_lock); /* see locks/flock_table.h */
 	unsigned flock_users GUARDED_BY(ns_lock); /* handles on which flock() has been called */
 	unsigned growths GUARDED_BY(ns_lock); /* file_state.growths, as the kernel was last told */
-	/* How many updates of kernel_size.h are under way, and until when a reply waits for them.
-	 */
+	/* The updates of kernel_size.h that are under way, and how long replies wait for them. */
 	unsigned tail_updates GUARDED_BY(ns_lock);
 	int64_t tail_awaited_until GUARDED_BY(ns_lock);
 	bool catching_up GUARDED_BY(ns_lock);  /* opens must wait; see locks/locked_file.h */

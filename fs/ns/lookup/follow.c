@@ -9,12 +9,12 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
-#include "ns/inode/kernel_size.h"
 #include "ns/inode/stat.h"
 #include "ns/prefetch/stat_prefetch.h"
 #include "query.h"
 
 #define POLL_WAIT SEC
+#define POLL_TIMEOUT (10 * SEC) /* a rename of the file, and an unmount, wait for its HEAD */
 
 struct object_poll {
 	struct work work;
@@ -33,7 +33,10 @@ static bool is_open(struct ns *ns, const struct inode *inode)
 static bool ask_and_apply(struct ns *ns, struct inode *inode)
 {
 	PIN_PATH(pin, ns, inode);
-	struct store_req req = { .op = STORE_HEAD, .key = pin.key.text, .few_retries = true };
+	struct store_req req = { .op = STORE_HEAD,
+				 .key = pin.key.text,
+				 .timeout = MIN(ns->config.timeout, POLL_TIMEOUT),
+				 .few_retries = true };
 	int64_t asked_at = clock_now();
 	struct lookup_result result;
 	struct head_result head;

@@ -181,7 +181,8 @@ static void try_to_follow_locked(struct ns *ns, struct inode *inode, struct look
 	if (!inode->file || inode->type == S_IFLNK || inode->unlinked || inode->frozen ||
 	    result->kind != NAME_FILE || !result->has_meta || result->meta_is_listed ||
 	    result->asked_at < inode->validated_at || !has_type_of(ns, inode, result) ||
-	    !file_follow(inode->file, &result->object, &result->meta, result->asked_at))
+	    !file_follow(inode->file, &result->object, &result->meta, result->asked_at,
+			 &inode->meta))
 		return;
 	fields_free(&inode->meta);
 	result->has_meta = false;

@@ -143,6 +143,16 @@ def test_an_edit_by_hand_changes_the_etag_and_voids_the_metadata(bucket):
     assert not [name for name in reply.headers if name.startswith("x-amz-")]
 
 
+def test_only_the_same_bytes_keep_an_etag(bucket):
+    data = bytes(300_000)
+    etag = bucket.put("k", data)["ETag"]
+    assert bucket.put("k", data, Metadata={"a": "b"})["ETag"] == etag
+    assert bucket.head("k")["Metadata"] == {"a": "b"}
+    assert bucket.put("k", data[:-1] + b"1")["ETag"] != etag
+    assert (etag := bucket.put("k", data)["ETag"]) == bucket.head("k")["ETag"]
+    assert call(bucket, "PUT", "k", {"If-Match": etag}, data).headers["ETag"] != etag
+
+
 def test_conditions(bucket):
     failed = 412, "PreconditionFailed"
     assert call(bucket, "PUT", "k", {"If-Match": '"x"'}).error == (404, "NoSuchKey")

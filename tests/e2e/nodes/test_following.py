@@ -14,7 +14,7 @@ from harness import MiB, run, wait_until
 from support.direct_client import DirectClient
 from support.mounts import PART, Gate, counting, fails_with, moved, noise
 
-LARGE = 2 * PART + 12345
+LARGE = PART + 2 * MiB + 12345
 
 
 def append(path, data):
@@ -39,7 +39,7 @@ def test_tail_follows_a_log(bucket, mount, tmp_path):
     writer, reader = mount(bucket), mount(bucket, ttl="50ms")
     with (open(shown := tmp_path / "shown", "w") as output,
           open(writer.path / "log", "ab", buffering=0) as log,
-          subprocess.Popen(["tail", "-s", "0.02", "-f", reader.path / "log"], stdout=output) as tail):
+          subprocess.Popen(["tail", "-s.02", "-f", reader.path / "log"], stdout=output) as tail):
         try:
             for step in range(1, 4):
                 wait_until(lambda: shown.read_text().count("\n") == step, "the last line")
@@ -51,7 +51,7 @@ def test_tail_follows_a_log(bucket, mount, tmp_path):
 
 
 @pytest.mark.parametrize("options", [{}, {"attrs": "off"}, {"commit": "background"}], ids=str)
-def test_a_reader_at_the_end_catches_up_with_many_commits(gateway_bucket, mount, cache_dir, options):
+def test_a_reader_at_the_end_follows_many_commits(gateway_bucket, mount, cache_dir, options):
     one, two = (mount(gateway_bucket, ttl=0, cache_dir=cache_dir, **options) for _ in range(2))
     (one.path / "log").write_text("first\n")
     with open(one.path / "log") as own, open(one.path / "log", "a") as log:
@@ -100,7 +100,7 @@ def test_readers_that_race_with_following_see_only_the_log(gateway_bucket, mount
 
     ended = threading.Event()
     with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(open(reader.path / "log", "rb", buffering=0)) for _ in range(4)]
+        files = [stack.enter_context(open(reader.path / "log", "rb", 0)) for _ in range(4)]
         pool = stack.enter_context(ThreadPoolExecutor(len(files)))
         stack.callback(ended.set)
         results = pool.map(follow, files, timeout=120)
@@ -135,6 +135,21 @@ def test_an_open_file_shows_a_chmod_of_a_large_object(bucket, mount):
     assert (writer.path / "f").stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.each_store
+def test_the_same_bytes_may_be_stored_again(bucket, mount):
+    writer, reader = mount(bucket), mount(bucket, ttl=0)
+    (writer.path / "source").write_bytes(data := noise(LARGE))
+    for store in (lambda: (writer.path / "f").write_bytes(data),
+                  lambda: run("cp", writer.path / "source", writer.path / "f"),
+                  lambda: bucket.put("f", data)):
+        store()
+        with opened(reader.path / "f") as file:
+            store()
+            assert os.pread(file.fileno(), 100, PART) == data[PART:PART + 100]
+            assert os.path.samestat(os.fstat(file.fileno()), (reader.path / "f").stat())
+        bucket.put("f", b"other")
+
+
 @pytest.mark.parametrize("size", [3 * PART, 5 * PART], ids=["held", "streamed"])
 def test_an_append_of_several_parts_is_followed(gateway_bucket, mount, size):
     gateway_bucket.put("f", b"head")
@@ -162,18 +177,22 @@ def test_following_keeps_what_is_cached(gateway_bucket, mount, cache_dir):
             assert moved(reader, "get") - before < MiB
 
 
+def copy(bucket, source, key):
+    """Another tool's copy, which keeps all the metadata."""
+    bucket.s3.copy_object(Bucket=bucket.name, Key=key,
+                          CopySource={"Bucket": bucket.name, "Key": source})
+
+
 def fork(bucket, path):
     """A copy is appended to elsewhere, and moved back over a log that has grown too."""
-    source = {"Bucket": bucket.name, "Key": "backup"}
-    bucket.s3.copy_object(Bucket=bucket.name, Key="other", CopySource=source)
+    copy(bucket, "backup", "other")
     append(path.with_name("other"), b"another way, and further")
     path.with_name("other").rename(path)
 
 
 def restore(bucket, path):
     """An older version comes back with its metadata, and the same mount appends to that."""
-    source = {"Bucket": bucket.name, "Key": "backup"}
-    bucket.s3.copy_object(Bucket=bucket.name, Key="f", CopySource=source)
+    copy(bucket, "backup", "f")
     append(path, b"another way, and further")
 
 
@@ -212,8 +231,7 @@ def test_other_changes_are_not_followed(bucket, mount):
                    copy_metadata_then_append):
         (path := writer.path / "f").write_bytes(b"start")
         append(path, b", on")
-        bucket.s3.copy_object(Bucket=bucket.name, Key="backup",
-                                         CopySource={"Bucket": bucket.name, "Key": "f"})
+        copy(bucket, "f", "backup")
         append(path, b" and on")
         with opened(reader.path / "f") as file:
             assert file.read() == b"start, on and on"

@@ -8,6 +8,8 @@
 #include "backend/dir/files/key_path.h"
 #include "backend/dir/files/object_lookup.h"
 #include "backend/dir/files/permissions.h"
+#include "backend/dir/files/same_bytes.h"
+#include "transport/store.h"
 
 #define UNSYNCED_MAX 32 /* each takes a descriptor */
 
@@ -139,6 +141,35 @@ static int apply_put(struct key_change *change, const struct new_object *object,
 	return object_write_error(ret, error);
 }
 
+/*
+ * Of several clients that race with the same If-Match, just one must win, so such a write always
+ * gives a new ETag. A mount sends that condition with every commit, and needs no such rule.
+ */
+static bool may_keep_etag(const struct conditional_headers *conditions,
+			  const struct record_content *content)
+{
+	return !content->etag &&
+	       (!conditions->match ||
+		(content->headers && fields_get(content->headers, STORE_WRITE_ID)));
+}
+
+/* A record that has no room for the inherited ETag does without it. */
+static int stamp_file(struct served_root *root, const struct object_name *name,
+		      const struct conditional_headers *conditions, const struct new_object *object)
+{
+	struct record_content content = object->content;
+	struct object_info old;
+	int fd = object->file->fd;
+
+	if (may_keep_etag(conditions, &content) &&
+	    object_has_same_bytes(root, name, fd, content.checksum, &old)) {
+		content.etag = old.etag;
+		if (!record_stamp_file(fd, &content))
+			return 0;
+	}
+	return record_stamp_file(fd, &object->content);
+}
+
 int object_commit(struct served_root *root, const struct object_name *name,
 		  const struct conditional_headers *conditions, const struct new_object *object,
 		  struct object_info *out, struct s3_error *error)
@@ -147,7 +178,7 @@ int object_commit(struct served_root *root, const struct object_name *name,
 	int ret;
 
 	if (object->file) {
-		ret = record_stamp_file(object->file->fd, &object->content)
+		ret = stamp_file(root, name, conditions, object)
 			      ?: inherit_permissions(root, name, object->file->fd);
 		if (ret)
 			return s3_error_from_errno(error, ret, "cannot store the metadata");
