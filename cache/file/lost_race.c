@@ -116,6 +116,7 @@ static int take_winner(struct file *file, struct store_reply *winner, struct ver
 	fields_move(&upload->meta, &winner->meta);
 	upload->meta_outdated = false;
 	upload->new_version->object = winner->object;
+	version_learn_id(upload->new_version, winner->version);
 	*stored = version_get(upload->new_version);
 	return 0;
 }
@@ -146,9 +147,9 @@ static int give_way(struct file *file, struct store_reply *winner, struct versio
 }
 
 /*
- * Commit again, over the winner. With RACE_REPLACE, only a request
- * that is repeated after a lost reply has a precondition. So each of many ranks needs just one more
- * request, and none overwrites what was written after its own.
+ * Commit again, over the winner. With RACE_REPLACE, only a request that is repeated after a lost
+ * reply has a precondition. So each of many ranks needs just one more request, and none overwrites
+ * what was written after its own.
  */
 static int overwrite(struct file *file, struct race *race, enum race_verdict verdict,
 		     struct version **stored) REQUIRES(file_io_lock)
@@ -258,6 +259,7 @@ static int adopt_winner(struct file *file, struct store_reply *winner) REQUIRES(
 {
 	if (file_adopt_object(file, &winner->object, &winner->meta))
 		return -ENOMEM;
+	version_learn_id(file->content.base, winner->version);
 	file_clear_history(file);
 	deferred_discard(file);
 	return 0;

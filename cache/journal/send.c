@@ -24,6 +24,7 @@ struct write_attempt {
 	struct journal *journal;
 	struct change *change;
 	struct store_req req;
+	struct store_req seen; /* the HEAD that has read the current metadata, if any */
 	struct store_req head; /* what the key holds after a failure */
 	struct fields meta;
 	struct commit_history history;
@@ -216,29 +217,29 @@ static bool send_once(struct write_attempt *attempt)
 
 static void send_checked(struct write_attempt *attempt)
 {
-	struct store_req *req = &attempt->req, seen;
+	struct store_req *req = &attempt->req, *seen = &attempt->seen;
 	bool again = true;
 
 	build_request(attempt);
-	if (remote_meta_merge(attempt->journal->inner, req, &seen, &attempt->meta)) {
-		fail_by_reply(attempt, &seen);
-		store_req_fini(&seen);
+	if (remote_meta_merge(attempt->journal->inner, req, seen, &attempt->meta)) {
+		fail_by_reply(attempt, seen);
 		return;
 	}
 	req->meta = &attempt->meta;
 	req->base_meta = NULL;
-	if (req->if_match && seen.key == req->key &&
-	    strcmp(seen.reply.object.etag, req->if_match) == 0) {
+	if (req->if_match && seen->key == req->key &&
+	    strcmp(seen->reply.object.etag, req->if_match) == 0) {
 		req->just_checked = true;
-		req->seen_meta = &seen.reply.meta;
+		req->seen_meta = &seen->reply.meta;
 	}
-	for (int i = 0; i < SEND_ATTEMPTS + attempt->race.resends && again; i++) {
+	for (int i = 0;
+	     i < SEND_ATTEMPTS + attempt->race.resends + attempt->history.collisions && again;
+	     i++) {
 		store_req_fini(req);
 		again = send_once(attempt);
 	}
 	if (again)
 		fail(attempt, -EIO, KEPT_REFUSED, "the store does not keep what it is sent");
-	store_req_fini(&seen);
 }
 
 void send_write(struct journal *journal, struct change *change)
@@ -261,6 +262,7 @@ void send_write(struct journal *journal, struct change *change)
 	if (attempt.has_download)
 		kept_writer_end(&attempt.download);
 	store_req_fini(&attempt.req);
+	store_req_fini(&attempt.seen);
 	store_req_fini(&attempt.head);
 	fields_free(&attempt.meta);
 	race_fini(&attempt.race.race);

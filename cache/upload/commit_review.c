@@ -4,6 +4,10 @@
 
 #include "cache/meta.h"
 
+enum {
+	COLLISIONS_MAX = 32
+};
+
 static bool precondition_holds(const struct store_req *req, const struct store_req *head)
 {
 	if (!req->if_match)
@@ -45,9 +49,23 @@ struct commit_facts commit_gather_facts(const struct store_req *req, const struc
 	};
 }
 
+/*
+ * If two clients copy one object onto itself at once, as a touch on each rank does, MinIO may tell
+ * one that there is no such key. The HEAD has shown that the source is there all the same.
+ */
+static bool has_collided(enum commit_verdict verdict, const struct store_req *req)
+{
+	return verdict == VERDICT_SOURCE_CHANGED && req->if_match &&
+	       strcmp(req->source, req->key) == 0 && strcmp(req->source_etag, req->if_match) == 0;
+}
+
 bool commit_prepare_retry(enum commit_verdict verdict, struct store_req *req,
 			  const struct store_req *head, struct commit_history *history)
 {
+	if (has_collided(verdict, req) && history->collisions < COLLISIONS_MAX) {
+		history->collisions++;
+		return true;
+	}
 	if (verdict != VERDICT_OVERWRITE_OURS && verdict != VERDICT_CREATE)
 		return false;
 	history->overwrites_ours = verdict == VERDICT_OVERWRITE_OURS;

@@ -11,6 +11,7 @@
 struct commit_history {
 	bool in_doubt;		    /* an attempt may have stored the wrong bytes */
 	bool repeated;		    /* a reply was lost, so an attempt may have taken effect */
+	int collisions;		    /* attempts that failed for a copy that another client made */
 	bool overwrites_ours;	    /* the precondition is that the key has @etag */
 	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */
 };
@@ -23,6 +24,9 @@ struct commit_facts commit_gather_facts(const struct store_req *req, const struc
 					const struct fields *meta,
 					const struct commit_history *history);
 
-/* Return: whether @verdict is to try again. If so, @req has been given its new precondition. */
+/*
+ * Return: whether @verdict is to try again. If so, @req has been given its new precondition. The
+ * @history->collisions do not count towards the caller's limit on attempts.
+ */
 bool commit_prepare_retry(enum commit_verdict verdict, struct store_req *req,
 			  const struct store_req *head, struct commit_history *history);

@@ -91,7 +91,8 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		req->if_match = *target->expected ? target->expected : NULL;
 		req->if_absent = !req->if_match;
 	}
-	for (int attempt = 0; attempt < COMMIT_ATTEMPTS && ret == -EAGAIN; attempt++) {
+	for (int attempt = 0; attempt < COMMIT_ATTEMPTS + history.collisions && ret == -EAGAIN;
+	     attempt++) {
 		store_req_fini(req);
 		ret = upload_send_data(upload, req, buf, req->size);
 		history.in_doubt |= req->reply.exposed || req->reply.corrupted;

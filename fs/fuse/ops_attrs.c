@@ -95,11 +95,24 @@ static struct attrs attrs_of(const struct stat *st, int to_set)
 	return attrs;
 }
 
+/*
+ * touch(1) opens a file and then sets its times to the present. If another client has replaced the
+ * object in between, the name has a new time already.
+ */
+static int set_attrs(const struct fs_request *request, const struct stat *st, int to_set)
+{
+	struct attrs wanted = attrs_of(st, to_set);
+	bool is_touch = (to_set & FUSE_SET_ATTR_MTIME_NOW) && (to_set & FUSE_SET_ATTR_ATIME_NOW) &&
+			wanted.known == (ATTR_MTIME | ATTR_ATIME);
+	int ret = ns_setattr(request->ns, request->inode, &wanted);
+
+	return ret == -ESTALE && is_touch && ns_is_being_written(request->inode) ? 0 : ret;
+}
+
 static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_set,
 		       struct fuse_file_info *fi)
 {
 	REQUEST(request, req, REQUEST_MODIFY, node, .handle = fi ? fi->fh : 0);
-	struct attrs wanted = attrs_of(st, to_set);
 	struct ns_entry entry = { 0 };
 	int ret;
 
@@ -110,7 +123,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t node, struct stat *st, int to_
 		ret = fi ? truncate_by_handle(open_file_of(fi), st->st_size)
 			 : truncate_by_path(request.ns, request.inode, st->st_size);
 	if (!ret)
-		ret = ns_setattr(request.ns, request.inode, &wanted)
+		ret = set_attrs(&request, st, to_set)
 			      ?: ns_getattr(request.ns, request.inode, &entry);
 	reply_attr(&request, ret, &entry);
 }

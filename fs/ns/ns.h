@@ -287,6 +287,9 @@ int ns_peek(struct ns *ns, struct inode *inode, struct ns_entry *out);
 
 int ns_setattr(struct ns *ns, struct inode *inode, const struct attrs *wanted);
 
+/* Quick. Whether a program on this mount has the file open for writing. */
+bool ns_is_being_written(struct inode *inode);
+
 /*
  * ns_getxattr() and ns_listxattr() append to @out. ns_setxattr() removes the attribute if @value is
  * NULL. @flags are those of setxattr(2).

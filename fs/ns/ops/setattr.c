@@ -81,6 +81,11 @@ static int set_attrs(struct fields *meta, const void *arg)
 	return 0;
 }
 
+bool ns_is_being_written(struct inode *inode)
+{
+	return inode_state(inode).at_work;
+}
+
 int ns_setattr(struct ns *ns, struct inode *inode, const struct attrs *wanted)
 {
 	struct attrs typed = *wanted;

@@ -219,6 +219,20 @@ def test_a_file_that_was_never_written_gives_way(bucket, mount, ttl):
     assert conflicts(mounted) == (3, 0, 0) and mounted.kept() == []
 
 
+def test_a_touch_outlasts_what_happens_meanwhile(bucket, mount, front):
+    mounted = mount(bucket, endpoint=front.endpoint)
+    bucket.fill({"replaced": b"old", "touched": b"old"})
+    with open(mounted.path / "replaced", "r+b") as file:
+        bucket.put("replaced", b"theirs")
+        os.utime(file.fileno())
+    assert bucket.get("replaced") == b"theirs"
+    # This is how MinIO can answer when several nodes touch a file at once.
+    front.inject(faults.error(404, "NoSuchKey"), "copy", times=5)
+    with open(mounted.path / "touched", "r+b") as file:
+        os.utime(file.fileno(), (1, 1))
+    assert bucket.head("touched")["Metadata"]["mtime"] == "1.000000000"
+
+
 def test_a_file_that_has_given_way_overwrites_nothing_later(bucket, mount):
     mounted = mount(bucket)
     with fails_with(errno.ESTALE), open(os.open(mounted.path / "f", os.O_RDWR | os.O_CREAT),
