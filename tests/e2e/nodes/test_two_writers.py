@@ -93,6 +93,16 @@ def test_the_loser_goes_on_with_the_winners_version(bucket, nodes, options):
     assert bucket.get("f") == b"one two three" and loser.kept() == []
 
 
+def test_ranks_write_the_same_log(bucket, nodes):
+    a, b, loser = nodes(log_interval=0.2)
+    with start(b / "f", b"") as two, start(a / "f", b"first\n") as one:
+        wait_until(lambda: bucket.sizes().get("f"), "a timed commit")
+        two.write(b"first\n")
+        for file in one, two:
+            file.write(b"second\n")
+    assert bucket.get("f") == b"first\nsecond\n" and loser.kept() == []
+
+
 def test_other_bytes_fail_though_their_crc_is_the_same(bucket, mount):
     mounted, data = mount(bucket), noise(5 * MiB)
     with fails_with(errno.ESTALE), start(mounted.path / "f", data):
@@ -412,7 +422,7 @@ def test_a_queue_that_an_earlier_mount_has_left_replaces_nothing(bucket, front, 
 
 
 @pytest.mark.parametrize("by_hand", [False, True])
-def test_a_kept_change_knows_its_base_that_was_queued(bucket, front, queueing, by_hand):
+def test_a_kept_change_knows_its_base_that_was_queued(bucket, front, queueing, cache_dir, by_hand):
     mounted, data = queueing(timeout=1, mem="32M"), noise(PART + 1)
     front.inject(OUTAGE, "put", "create")
     (mounted.path / "f").write_bytes(b"base")
@@ -423,6 +433,7 @@ def test_a_kept_change_knows_its_base_that_was_queued(bucket, front, queueing, b
     cause = "refused" if by_hand else "outage"
     wait_until(lambda: not mounted.status()["queued_changes"] and
                causes(mounted) == [("f", cause)], "the base to be stored")
+    assert any("queued-" in note.read_text() for note in cache_dir.rglob("*.txt"))
     mounted.kill()
     front.heal()
     mounted.start()
