@@ -20,7 +20,8 @@ BIG = noise(17 * MiB + 13)  # three parts
 MID, SMALL = BIG[MiB:3 * MiB], BIG[-100_003:]
 
 CASES = {}
-WAITING = "cp_within", "dd_fsync", "git", "checkpoint_by_rename"  # even with commit=background
+# These wait for the store even with commit=background.
+WAITING = "cp_within", "dd_fsync", "git", "checkpoint_by_rename", "flock"
 
 
 def case(function):
