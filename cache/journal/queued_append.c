@@ -1,5 +1,7 @@
 #include "queued_append.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -28,11 +30,12 @@ struct append_merge {
  */
 static struct ancestor merged_name(struct ancestor queued)
 {
-	uint64_t both[] = { queued.writer, queued.commit };
+	char both[2 * sizeof("0123456789abcdef")];
 
 	if (!queued.writer)
 		return queued;
-	return (struct ancestor){ .writer = hash_bytes(both, sizeof(both)) >> 16, .commit = 1 };
+	snprintf(both, sizeof(both), "%" PRIx64 ".%" PRIx64, queued.commit, queued.writer);
+	return (struct ancestor){ .writer = hash_text(both) >> 16, .commit = 1 };
 }
 
 static struct append_attempt describe_attempts(const struct change *change)
