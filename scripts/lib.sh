@@ -93,16 +93,19 @@ install_libfuse() {
 }
 
 have_torch() {
-	[[ -f $repo/.tools/torch/model/model.safetensors ]]
+	[[ -f $repo/.tools/torch/model/model.safetensors && -x $repo/.tools/torch/bin/tensorboard ]]
 }
 
-# Installs PyTorch and the stock loader of safetensors under .tools/torch, with a small model, once.
+# Installs PyTorch and the programs that go with it under .tools/torch, with a small model, once.
+# TensorBoard comes from PyPI, because conda-forge's would need an older PyTorch.
 install_torch() {
 	local home=$repo/.tools/torch
 	! have_torch || return 0
 	install_conda torch pytorch-cpu python=3.12 numpy ml_dtypes safetensors huggingface_hub \
-		pip setuptools
-	[[ ! -d $home ]] || "$home/bin/hf" download --quiet --local-dir "$home/model" \
+		filelock pip setuptools
+	[[ -d $home ]] || return 0
+	"$home/bin/python" -m pip install --quiet --root-user-action ignore tensorboard tensorboardX
+	"$home/bin/hf" download --quiet --local-dir "$home/model" \
 		sentence-transformers/all-MiniLM-L6-v2 model.safetensors
 }
 

@@ -10,7 +10,7 @@ COMMIT = "0123456789abcdef" * 2 + "01234567"
 
 
 @contextlib.contextmanager
-def hub(repository, files):
+def hub(repository, files, before_get=lambda path: None):
     """Serve the files, a mapping of names to bytes. Yields the environment for a client."""
     digests = {name: hashlib.sha256(data).hexdigest() for name, data in files.items()}
     info = {"id": repository, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
@@ -31,6 +31,7 @@ def hub(repository, files):
             return body
 
         def do_GET(self):
+            before_get(self.path.partition("?")[0])
             self.wfile.write(self.do_HEAD())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
