@@ -4,16 +4,20 @@ A Python block is saved under the name in its first line. The shell blocks of a 
 order, each in a shell of its own, in a home directory of the test's.
 """
 
+import contextlib
 import json
 import math
 import os
 import re
 import shutil
+import signal
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import REPO, is_mounted, program, run
+from harness import REPO, is_mounted, program, run, wait_until
 from harness.data import noise
 from harness.trees import shell
 from support.hub import COMMIT, hub
@@ -31,7 +35,7 @@ class Node:
 
     def __init__(self, directory, server):
         self.home, self.ssd = directory / "home", directory / "ssd"
-        self.home.mkdir()
+        self.home.mkdir(parents=True)
         self.ssd.mkdir()
         self.program = program("s3rdmafs", release=True)
         self.env = {"HOME": self.home, "SSD": self.ssd, "TMPDIR": directory,
@@ -46,6 +50,18 @@ class Node:
         for language, text in SECTIONS[title]:
             if language == "sh":
                 yield shell(self.home, text, timeout=200, **self.env, **env)
+
+    @contextlib.contextmanager
+    def running(self, text, output):
+        """Run a shell block that does not end by itself, with its output in that file."""
+        env = {name: str(value) for name, value in {**os.environ, **self.env}.items()}
+        with output.open("w") as file, subprocess.Popen(
+                ["bash", "-euc", text], cwd=self.home, env=env, stdin=subprocess.PIPE, stdout=file,
+                text=True, start_new_session=True) as process:
+            try:
+                yield process
+            finally:
+                os.killpg(process.pid, signal.SIGTERM)
 
     def status(self, name):
         return json.loads(run(self.program, "status", "--json", self.home / name).stdout)
@@ -69,10 +85,24 @@ def store(new_gateway):
 
 
 @pytest.fixture
-def node(store, tmp_path, cleanup):
-    made = Node(tmp_path, store)
-    cleanup.callback(made.close)
-    return made
+def nodes(store, tmp_path, cleanup):
+    return [cleanup.enter_context(contextlib.closing(Node(tmp_path / f"node{rank}", store)))
+            for rank in range(3)]
+
+
+@pytest.fixture
+def node(nodes):
+    return nodes[0]
+
+
+def follow_on_each(nodes, title):
+    """Run the section's one shell block on all the nodes at once, and return their outputs."""
+    def follow(rank):
+        [output] = nodes[rank].follow(title, RANK=rank)
+        return output
+
+    with ThreadPoolExecutor(len(nodes)) as threads:
+        return list(threads.map(follow, range(len(nodes))))
 
 
 @pytest.fixture(scope="module")
@@ -86,7 +116,8 @@ def parameters():
 
 def test_every_block_belongs_to_a_recipe_below():
     assert [title for title, blocks in SECTIONS.items() if blocks] == [
-        "Datasets", "Model weights", "Checkpoints", "A Hugging Face cache", "Python environments"]
+        "Datasets", "Model weights", "Checkpoints", "Logs", "Locks", "Shared files",
+        "A Hugging Face cache", "Python environments"]
 
 
 def test_datasets(store, node):
@@ -120,6 +151,38 @@ def test_checkpoints(store, node):
 
     assert bucket.keys() == ["42/", "42/last.pt", "42/log"]
     assert bucket.get("42/log").decode() == "".join(f"saved step {n}\n" for n in range(1, 7))
+
+
+def test_logs(store, nodes, tmp_path):
+    """The job prints what the test sends it, and never closes the log."""
+    store.make_bucket("runs")
+    (nodes[0].home / "job.py").write_text("import sys\nfor line in sys.stdin: print(line, end='')")
+    (_, writing), (_, following) = SECTIONS["Logs"]
+    shown = tmp_path / "shown"
+    with nodes[0].running(writing, tmp_path / "job") as job, nodes[1].running(following, shown):
+        for steps in 1, 2:
+            print("step", steps, file=job.stdin, flush=True)
+            wait_until(lambda: shown.read_text().count("\n") == steps, "tail to print the step")
+    assert shown.read_text() == "step 1\nstep 2\n"
+
+
+def test_locks(store, nodes):
+    bucket = store.make_bucket("shared")
+    found = "found 20000000 bytes"
+
+    assert sorted(follow_on_each(nodes, "Locks")) == [found, found, f"prepared it\n{found}"]
+    wait_until(lambda: bucket.keys() == ["tokens.bin", "tokens.lock"], "the last lease to go")
+
+
+def test_shared_files(store, nodes):
+    bucket = store.make_bucket("runs")
+    follow_on_each(nodes, "Shared files")
+
+    assert json.loads(bucket.get("43/config.json")) == {"lr": 0.01}
+    results = map(json.loads, bucket.get("43/results.jsonl").splitlines())
+    assert sorted(result["rank"] for result in results) == [0, 1, 2]
+    for rank in range(3):
+        assert bucket.get(f"43/predictions-{rank}.bin") == bytes([rank]) * 1000
 
 
 def test_a_hugging_face_cache(store, node, parameters, cleanup):
