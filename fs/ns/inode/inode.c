@@ -124,7 +124,7 @@ void inode_count_writers_locked(struct inode *inode, int change)
 		inode->writers += change;
 }
 
-static void attach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock)
+void inode_attach_locked(struct ns *ns, struct inode *inode)
 {
 	name_table_add(&ns->names, inode);
 	DL_APPEND2(inode->parent->children, inode, sibling_prev, sibling_next);
@@ -201,7 +201,7 @@ int inode_add_locked(struct ns *ns, struct inode *dir, const char *name, mode_t 
 	int ret = add_detached_locked(ns, dir, name, type, object, out);
 
 	if (!ret)
-		attach_locked(ns, *out);
+		inode_attach_locked(ns, *out);
 	return ret;
 }
 
@@ -301,7 +301,7 @@ void inode_move_locked(struct ns *ns, struct inode *inode, struct inode *dir, ch
 	inode->name = name;
 	inode->parent = dir;
 	inode_put_locked(ns, old_dir, 1);
-	attach_locked(ns, inode);
+	inode_attach_locked(ns, inode);
 }
 
 /* A file that only an O_PATH descriptor has kept alive has given up its number. */

@@ -186,6 +186,9 @@ void inode_retain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 /* Undo inode_retain_locked(), if the inode is retained. That may free it. */
 void inode_unretain_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 
+/* Give a detached inode its name back, which must be free. */
+void inode_attach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
+
 /* Remove the inode from its parent. That may free it, unless the caller has a reference. */
 void inode_detach_locked(struct ns *ns, struct inode *inode) REQUIRES(ns_lock);
 

@@ -1,6 +1,6 @@
 #include "locked_file.h"
 
-#include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "base/thread.h"
@@ -40,19 +40,16 @@ static bool begin_move(struct ns *ns, struct inode *inode)
 static void retake_name_locked(struct ns *ns, struct inode *inode, int64_t asked_at)
 	REQUIRES(ns_lock)
 {
-	struct inode *dir = inode->parent, *other = inode_child_locked(ns, dir, inode->name);
+	struct inode *other = inode_child_locked(ns, inode->parent, inode->name);
 
 	if (!inode->attached && !inode->unlinked &&
 	    !(other && (other->frozen || inode_unsaved_locked(other))) &&
 	    !(inode_state(other ?: inode).stored_at > asked_at)) {
-		char *name = strdup(inode->name);
-
-		if (name && other) {
+		if (other) {
 			invalidate_expire_locked(ns, other);
 			inode_detach_locked(ns, other);
 		}
-		if (name)
-			inode_move_locked(ns, inode, dir, name);
+		inode_attach_locked(ns, inode);
 	}
 	inode->validated_at = MAX(inode->validated_at, asked_at);
 }
@@ -83,8 +80,7 @@ static int move_on(const struct path_pin *pin, struct ns_file *open, struct look
 
 	if (!begin_move(pin->ns, inode)) {
 		log_warn("\"%s\" has changed since it was opened, and stays as it was for its "
-			 "lock's "
-			 "holder, as a program without a lock has it open too",
+			 "lock's holder, as a program without a lock has it open too",
 			 pin->key.text);
 		return open->access == (FILE_READ | FILE_WRITE) ? -ESTALE : 0;
 	}
