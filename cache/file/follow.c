@@ -221,6 +221,13 @@ int handle_check_overwrite(const struct file_handle *handle, struct range range)
 	return -ESTALE;
 }
 
+void file_accept_growth(struct file_handle *handle)
+{
+	LOCK_GUARD(&handle->file->state_lock);
+
+	handle->growths = handle->file->content.growth.count;
+}
+
 /* Whether the file has changes other than being new and empty, or truncated to nothing. */
 static bool has_work_locked(const struct file *file) REQUIRES(file_state_lock)
 {
@@ -258,7 +265,6 @@ static int check_catch_up(struct file *file, int64_t asked_at) REQUIRES(file_io_
 		return file->failure.error ?: -ENOENT;
 	if (has_work_locked(file) || file->has_had_backing)
 		return -EBUSY;
-	file->content.growth.under_writers = (struct range){ 0 };
 	return asked_at < MAX(file->content.stored_at, file->content.followed_at) ? -EALREADY : 0;
 }
 

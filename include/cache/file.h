@@ -275,6 +275,9 @@ bool file_follow(struct file *file, const struct store_object *object, struct fi
 int file_catch_up(struct file *file, const struct store_object *object, struct fields *meta,
 		  int64_t asked_at, bool *emptied);
 
+/* Quick. Let @handle overwrite what others have appended so far, as if it had just been opened. */
+void file_accept_growth(struct file_handle *handle);
+
 /*
  * If the file is small and open for reading, fetch its contents now. The reply to that GET includes
  * the metadata, which saves a HEAD. Return: whether the metadata was obtained.

@@ -97,8 +97,10 @@ static int catch_up(struct ns *ns, struct ns_file *open)
 	PIN_PATH(pin, ns, open->inode);
 	struct lookup_result result;
 	int ret = query_head(ns, pin.key.text, false, false, &result) ? -ENOLCK : 0;
+	bool behind = !ret && is_behind(ns, open->inode, &result);
 
-	if (!ret && is_behind(ns, open->inode, &result))
+	file_accept_growth(open->handle);
+	if (behind)
 		ret = move_on(&pin, open, &result);
 	fields_free(&result.meta);
 	return ret;
