@@ -133,13 +133,14 @@ static void release_lease(struct ns *ns, struct ns_file *open)
 /*
  * The next holder must find the locked file in the bucket, and all that commit=background has
  * queued. If that fails, the lock is dropped all the same: a lock that cannot be given up would
- * stop every node.
+ * stop every node. A truncation through another handle is left out, as it may be that of a program
+ * which is waiting to rewrite the file.
  */
-static int store_and_release(struct ns *ns, struct ns_file *open, struct file_handle *handle)
+static int store_and_release(struct ns *ns, struct ns_file *open)
 {
-	int ret = handle && (open->access & FILE_WRITE)
-			  ? file_flush(handle, FILE_FLUSH_WRITES)
-			  : file_commit_for_sync(open->inode->file, true);
+	enum file_flush flush = open->users.changed ? FILE_FLUSH_ALL : FILE_FLUSH_WRITES;
+	int ret = open->access & FILE_WRITE ? file_flush(open->handle, flush)
+					    : file_commit_for_sync(open->inode->file, true);
 	int queued = ns_sync_dir(ns, ns->root);
 
 	release_lease(ns, open);
@@ -155,7 +156,7 @@ static int change_mode(struct ns *ns, struct ns_file *open, enum flock_mode mode
 		return 0;
 	if (mode < open->flock.mode) {
 		if (begin_unlock(ns, open))
-			ret = store_and_release(ns, open, open->handle);
+			ret = store_and_release(ns, open);
 		set_mode(ns, open, mode);
 		return ret;
 	}
@@ -256,7 +257,7 @@ bool flock_begin_close(struct ns *ns, struct ns_file *open)
 void flock_close(struct ns *ns, struct ns_file *open)
 {
 	if (flock_begin_close(ns, open))
-		store_and_release(ns, open, NULL);
+		store_and_release(ns, open);
 	if (open->flock.mode)
 		set_mode(ns, open, FLOCK_NONE);
 }

@@ -18,7 +18,7 @@ bool flock_begin_close(struct ns *ns, struct ns_file *open);
 /* Call this before file_close(). See ns_yields_to_lock(). */
 void flock_discard_if_yielding(struct ns *ns, struct ns_file *open);
 
-/* Drop the handle's lock, if any. Call this after file_close(), which commits its changes. */
+/* Drop the handle's lock, if any. Call this before file_close(). */
 void flock_close(struct ns *ns, struct ns_file *open);
 
 /* Call this just before the handle stops counting as open. */

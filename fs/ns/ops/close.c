@@ -44,8 +44,8 @@ int ns_close(struct ns *ns, struct ns_file *open)
 	int ret;
 
 	flock_discard_if_yielding(ns, open);
-	ret = file_close(open->handle);
 	flock_close(ns, open);
+	ret = file_close(open->handle);
 
 	LOCK_GUARD(&ns->lock);
 	if (cold && size <= FILE_WHOLE_MAX) {
