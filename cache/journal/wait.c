@@ -126,6 +126,15 @@ int journal_wait(struct journal *journal, const char *scope, enum journal_patien
 	return error;
 }
 
+int journal_drain(struct journal *journal)
+{
+	int ret = 0;
+
+	for (; journal && !ret; journal = journal->orphan)
+		ret = wait_for_scope(journal, "", JOURNAL_PATIENTLY);
+	return ret;
+}
+
 int journal_wait_version(struct journal *journal, const char *key, const char *etag)
 {
 	const struct key_outcome *outcome;

@@ -36,6 +36,9 @@ enum journal_patience {
  */
 int journal_wait(struct journal *journal, const char *scope, enum journal_patience patience);
 
+/* Wait for the whole queue, but leave the failures of changes for journal_wait() to return. */
+int journal_drain(struct journal *journal);
+
 /* The same for one version of a file, whose failure is returned however often it is asked for. */
 int journal_wait_version(struct journal *journal, const char *key, const char *etag);
 

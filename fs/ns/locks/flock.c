@@ -1,6 +1,7 @@
 #include "flock.h"
 
 #include "base/thread.h"
+#include "cache/journal.h"
 #include "flock_table.h"
 #include "locked_file.h"
 #include "ns/inode/expire_all.h"
@@ -141,10 +142,16 @@ static int store_and_release(struct ns *ns, struct ns_file *open)
 	enum file_flush flush = open->users.changed ? FILE_FLUSH_ALL : FILE_FLUSH_WRITES;
 	int ret = open->access & FILE_WRITE ? file_flush(open->handle, flush)
 					    : file_commit_for_sync(open->inode->file, true);
-	int queued = ns_sync_dir(ns, ns->root);
+	int queued = journal_drain(cache_journal(ns->config.cache));
 
 	release_lease(ns, open);
 	return ret ?: queued;
+}
+
+/* Unlike a close, this can tell its caller of a background commit that has failed. */
+static int unlock_across_nodes(struct ns *ns, struct ns_file *open)
+{
+	return store_and_release(ns, open) ?: ns_sync_dir(ns, ns->root);
 }
 
 static int change_mode(struct ns *ns, struct ns_file *open, enum flock_mode mode,
@@ -156,7 +163,7 @@ static int change_mode(struct ns *ns, struct ns_file *open, enum flock_mode mode
 		return 0;
 	if (mode < open->flock.mode) {
 		if (begin_unlock(ns, open))
-			ret = store_and_release(ns, open);
+			ret = unlock_across_nodes(ns, open);
 		set_mode(ns, open, mode);
 		return ret;
 	}
