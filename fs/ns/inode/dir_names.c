@@ -78,7 +78,7 @@ void dir_names_note_marker_locked(struct inode *dir, const struct fields *meta, 
 		names->mtime_was_set = true;
 }
 
-int64_t dir_names_ttl_locked(const struct inode *dir)
+int64_t dir_names_ttl_locked(const struct ns *ns, const struct inode *dir)
 {
 	const struct dir_names *names = dir->names;
 
@@ -88,7 +88,7 @@ int64_t dir_names_ttl_locked(const struct inode *dir)
 		return 0;
 	if (!names->watched)
 		return FOREVER;
-	if (names->checked_at < dir->forgotten_at)
+	if (names->checked_at < inode_expired_at_locked(ns, dir))
 		return 0;
 	return MAX(clock_add(names->checked_at, names->check_after) - clock_now(), 0);
 }

@@ -63,7 +63,7 @@ void dir_names_note_marker_locked(struct inode *dir, const struct fields *meta, 
 	REQUIRES(ns_lock);
 
 /* How much longer the mtime may be shown without a look at the listing. */
-int64_t dir_names_ttl_locked(const struct inode *dir) REQUIRES(ns_lock);
+int64_t dir_names_ttl_locked(const struct ns *ns, const struct inode *dir) REQUIRES(ns_lock);
 
 /* The attached @dir is about to be freed; or it has just been made, for the prefix @key. */
 void dir_names_save_locked(struct ns *ns, struct inode *dir) REQUIRES(ns_lock);

@@ -107,8 +107,7 @@ static inline bool commits_in_background(const struct ns *ns)
 	return ns->config.store->queue_max;
 }
 
-/* Call this before a change that might rely on a lock. Return: -EIO if a lock may have been lost.
- */
+/* Call this before a change. Return: -EIO if a lock that it might rely on may have been lost. */
 static inline int check_not_fenced(const struct ns *ns)
 {
 	return lease_table_check(ns->config.leases, ns->config.timeout);
@@ -125,7 +124,14 @@ static inline int64_t ttl_left(const struct ns *ns, int64_t asked_at)
 	return MAX(clock_add(asked_at, ns->config.ttl) - clock_now(), 0);
 }
 
-/* The same, for an answer about @inode, which a refresh may have outdated. */
+/* When a refresh or a lock last outdated what is known about @inode, or 0. */
+static inline int64_t inode_expired_at_locked(const struct ns *ns, const struct inode *inode)
+	REQUIRES(ns_lock)
+{
+	return MAX(inode->forgotten_at, ns->expired_at);
+}
+
+/* Like ttl_left(), for an answer about @inode, which a refresh may have outdated. */
 static inline int64_t inode_ttl_left_locked(const struct ns *ns, const struct inode *inode,
 					    int64_t asked_at) REQUIRES(ns_lock)
 {

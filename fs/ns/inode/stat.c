@@ -114,7 +114,7 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 		.inode = inode,
 		.name_ttl = name_ttl_locked(ns, inode),
 		.attr_ttl = attr_ttl_locked(ns, inode, &state, guessed),
-		.listing_ttl = dir_names_ttl_locked(inode),
+		.listing_ttl = dir_names_ttl_locked(ns, inode),
 		.guessed = guessed,
 		.has_grown = inode->growths != state.growths || inode->tail_updates,
 		.attr = {

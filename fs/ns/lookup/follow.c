@@ -100,7 +100,7 @@ void ns_follow(struct ns *ns, struct inode *inode, const struct ns_file *reader)
 
 	/* A program that has only just come to the end of the file is not waiting for more. */
 	if (reader &&
-	    MAX(inode->validated_at, inode->polled_at) > MAX(inode->forgotten_at, ns->expired_at))
+	    MAX(inode->validated_at, inode->polled_at) > inode_expired_at_locked(ns, inode))
 		inode->polled_at = MAX(inode->polled_at, reader->advanced_at);
 	if (is_due_locked(ns, inode))
 		start_poll_locked(ns, inode);

@@ -89,7 +89,7 @@ static bool is_forgotten(struct ns *ns, struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
 
-	return inode->validated_at < MAX(inode->forgotten_at, ns->expired_at) && inode->parent &&
+	return inode->validated_at < inode_expired_at_locked(ns, inode) && inode->parent &&
 	       inode->attached && !inode_unsaved_locked(inode);
 }
 

@@ -329,7 +329,7 @@ bool readdir_page_is_outdated_locked(const struct path_pin *dir, const struct li
 	for (const struct inode *child = inode->children; child; child = child->sibling_next)
 		if (page->asked_at < inode_state(child).stored_at)
 			return true;
-	return page->asked_at < MAX(inode->changed_at, inode->forgotten_at) ||
+	return page->asked_at < MAX(inode->changed_at, inode_expired_at_locked(dir->ns, inode)) ||
 	       path_changed_since_locked(dir->ns, inode, page->asked_at);
 }
 

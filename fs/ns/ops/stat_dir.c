@@ -18,7 +18,7 @@ static bool check_is_due(struct ns *ns, const struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
 
-	return !dir_names_ttl_locked(inode) && inode->names->watched;
+	return !dir_names_ttl_locked(ns, inode) && inode->names->watched;
 }
 
 /* "ls -l" and find have the parent open, and would wait for a listing of each subdirectory. */
