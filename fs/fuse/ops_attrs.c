@@ -16,6 +16,8 @@ static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 	struct ns_entry entry = { 0 };
 	int ret = request_begin(&request);
 
+	if (!ret && !fi)
+		ret = ns_confirm_name_for_stat(request.ns, request.inode, request.caller);
 	if (!ret) {
 		ns_follow(request.ns, request.inode, fi ? open_file_of(fi) : NULL);
 		ret = ns_stat(request.ns, request.inode, &entry);
@@ -31,7 +33,7 @@ static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 {
 	REQUEST(request, req, REQUEST_QUERY, node);
 	struct ns_entry entry;
-	int ret = request_begin(&request) ?: ns_peek(request.ns, request.inode, &entry);
+	int ret = request_begin(&request) ?: ns_confirm_name(request.ns, request.inode) ?: ns_peek(request.ns, request.inode, &entry);
 
 	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode)) {
 		ret = ns_getattr(request.ns, request.inode, &entry);

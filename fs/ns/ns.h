@@ -264,6 +264,14 @@ int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out);
 int ns_stat(struct ns *ns, struct inode *inode, struct ns_entry *out);
 
 /*
+ * After a lock or a refresh, the kernel may reach a file by a name that it has yet to expire. Ask
+ * the store about that name, if nobody has since. -ESTALE makes the kernel look it up again. The
+ * second function spares fstat(2), for which an open file keeps its version.
+ */
+int ns_confirm_name(struct ns *ns, struct inode *inode);
+int ns_confirm_name_for_stat(struct ns *ns, struct inode *inode, pid_t thread);
+
+/*
  * A program wants the size of a file: by fstat(2), or for a read at its end through @reader. If the
  * file is open, and the store has not been asked about it within the ttl, ask now, so that the file
  * can follow its object. This waits for a second at most, and ignores any failure.

@@ -13,7 +13,7 @@
 enum {
 	ATTEMPTS = 5,
 	FIRST_PAUSE_US = 20, /* each further pause is twice as long */
-	ARGUMENTS = 3,
+	ARGUMENTS = 4,
 };
 
 static bool kernel_is_safe;
@@ -29,15 +29,38 @@ static void check_kernel(void)
 	kernel_is_safe = uname(&system) == 0 && strverscmp(system.release, "5.7") >= 0;
 }
 
-/* @text has the number of a system call, and then its arguments. */
-static enum caller_intent intent_of(char *text)
+/*
+ * Return: the number of the call that @thread is in, or -1. The kernel shows the call only once the
+ * thread sleeps, and its request can reach us sooner.
+ */
+static long read_call(pid_t thread, unsigned long arguments[ARGUMENTS])
 {
-	long number = strtol(text, &text, 10);
-	unsigned long arguments[ARGUMENTS];
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	char text[128], *rest;
 
-	for (int i = 0; i < ARGUMENTS; i++)
-		arguments[i] = strtoul(text, &text, 16);
-	switch (number) {
+	pthread_once(&once, check_kernel);
+	for (int attempt = 0; thread && kernel_is_safe && attempt < ATTEMPTS; attempt++) {
+		long number;
+
+		if (attempt)
+			usleep(FIRST_PAUSE_US << (attempt - 1));
+		if (!process_read_file(thread, "syscall", text, sizeof(text)))
+			break;
+		if (strcmp(text, "running\n") == 0)
+			continue;
+		number = strtol(text, &rest, 10);
+		for (int i = 0; i < ARGUMENTS; i++)
+			arguments[i] = strtoul(rest, &rest, 16);
+		return number;
+	}
+	return -1;
+}
+
+enum caller_intent caller_intent(pid_t thread)
+{
+	unsigned long arguments[ARGUMENTS] = { 0 };
+
+	switch (read_call(thread, arguments)) {
 #ifdef SYS_open /* newer architectures have only the calls that take a directory */
 	case SYS_open:
 		return arguments[1] & O_CREAT ? INTENT_CREATE : INTENT_LOOK;
@@ -65,20 +88,23 @@ static enum caller_intent intent_of(char *text)
 	}
 }
 
-/* The kernel shows the call only once the thread sleeps, and its request can reach us sooner. */
-enum caller_intent caller_intent(pid_t thread)
+bool caller_stats_by_path(pid_t thread)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	char text[128];
+	unsigned long arguments[ARGUMENTS] = { 0 };
 
-	pthread_once(&once, check_kernel);
-	for (int attempt = 0; thread && kernel_is_safe && attempt < ATTEMPTS; attempt++) {
-		if (attempt)
-			usleep(FIRST_PAUSE_US << (attempt - 1));
-		if (!process_read_file(thread, "syscall", text, sizeof(text)))
-			break;
-		if (strcmp(text, "running\n") != 0)
-			return intent_of(text);
+	switch (read_call(thread, arguments)) {
+#ifdef SYS_stat
+	case SYS_stat:
+	case SYS_lstat:
+		return true;
+#endif
+#ifdef SYS_newfstatat
+	case SYS_newfstatat:
+		return !(arguments[3] & AT_EMPTY_PATH);
+#endif
+	case SYS_statx:
+		return !(arguments[2] & AT_EMPTY_PATH);
+	default:
+		return false;
 	}
-	return INTENT_LOOK;
 }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 enum caller_intent {
@@ -21,3 +22,6 @@ enum caller_intent {
 
 /* @thread must be waiting for the reply to a request. */
 enum caller_intent caller_intent(pid_t thread);
+
+/* Whether /proc shows @thread in a stat(2) of a path, and not of a descriptor. */
+bool caller_stats_by_path(pid_t thread);

@@ -13,8 +13,8 @@
 #include "ns_state.h"
 
 /*
- * Either way, the next open, stat or readlink asks the store. The kernel also has to look each name
- * up again, which matters to calls such as access(2). It takes a directory's lock to arrange that.
+ * Either way, the next open, stat, access or readlink of a file asks the store. The kernel also has
+ * to look each name up again, for other calls. It takes a directory's lock to arrange that.
  */
 enum expire_mode {
 	EXPIRE_AND_WAIT,

@@ -1,5 +1,6 @@
 #include "getattr.h"
 
+#include "process/intent.h"
 #include "revalidate.h"
 #include "root_marker.h"
 
@@ -33,6 +34,19 @@ static int refresh(struct ns *ns, struct inode *inode)
 	PIN_PATH(pin, ns, inode);
 
 	return revalidate_attrs(&pin);
+}
+
+int ns_confirm_name(struct ns *ns, struct inode *inode)
+{
+	return inode->file ? revalidate_if_forgotten(ns, inode) : 0;
+}
+
+/* ns_getattr() sees to a file that is not open. */
+int ns_confirm_name_for_stat(struct ns *ns, struct inode *inode, pid_t thread)
+{
+	return revalidate_is_due(ns, inode) && is_open(ns, inode) && caller_stats_by_path(thread)
+		       ? ns_confirm_name(ns, inode)
+		       : 0;
 }
 
 int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)

@@ -85,7 +85,7 @@ int revalidate_before_change(const struct path_pin *pin)
 	return inode->attached && (!inode->file || inode_state(inode).has_meta) ? 0 : -ESTALE;
 }
 
-static bool is_forgotten(struct ns *ns, struct inode *inode)
+bool revalidate_is_due(struct ns *ns, struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
 
@@ -109,7 +109,7 @@ int revalidate_if_forgotten(struct ns *ns, struct inode *inode)
 	struct lookup_result result;
 	int ret;
 
-	if (!is_forgotten(ns, inode))
+	if (!revalidate_is_due(ns, inode))
 		return 0;
 
 	PIN_PATH(pin, ns, inode);

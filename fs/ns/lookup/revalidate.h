@@ -23,6 +23,7 @@ int revalidate_before_change(const struct path_pin *pin);
  * Return: 0; -ESTALE if the name no longer leads to the inode; or the store's error. Hold no pin.
  */
 int revalidate_if_forgotten(struct ns *ns, struct inode *inode);
+bool revalidate_is_due(struct ns *ns, struct inode *inode); /* quick: whether that would ask */
 
 /*
  * Refresh the attributes. To save a HEAD, they may be taken from a prefetched reply, from the GET
