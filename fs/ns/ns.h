@@ -108,7 +108,8 @@ struct ns_file {
 		bool is_user;	     /* flock() has been called on it */
 		bool in_call;	     /* and such a call is under way */
 		bool unlocking;	     /* the lock is about to go */
-		atomic_bool refused; /* its last attempt found the lock held by another node */
+		atomic_bool refused; /* its last attempt at an exclusive lock was refused */
+		bool yielded;	     /* after that, it has begun to close */
 	} flock;
 	_Atomic uint64_t furthest_read; /* see ns_note_read() */
 	_Atomic int64_t advanced_at;	/* when that last rose, or 0 */

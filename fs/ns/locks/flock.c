@@ -87,6 +87,11 @@ static bool install_lease(struct ns *ns, struct ns_file *open, const char *key, 
 	return true;
 }
 
+static bool is_refusal(int error)
+{
+	return error == -EWOULDBLOCK || error == -EINTR;
+}
+
 static int lock_across_nodes(struct ns *ns, struct ns_file *open, struct lock_wait *wait)
 {
 	struct lease *lease;
@@ -95,9 +100,8 @@ static int lock_across_nodes(struct ns *ns, struct ns_file *open, struct lock_wa
 	while (get_key(ns, open, &key)) {
 		int ret = lease_acquire(ns->config.leases, LEASE_FLOCK, key.text, wait, &lease);
 
-		open->flock.refused = ret == -EWOULDBLOCK || ret == -EINTR;
 		if (ret || !lease)
-			return open->flock.refused || !ret ? ret : -ENOLCK;
+			return !ret || is_refusal(ret) ? ret : -ENOLCK;
 		if (install_lease(ns, open, key.text, lease)) {
 			expire_all(ns, EXPIRE_AND_WAIT);
 			return locked_file_catch_up(ns, open);
@@ -215,6 +219,8 @@ int ns_flock(struct ns *ns, struct ns_file *open, enum flock_mode mode, struct l
 	if (ret)
 		return ret == -EALREADY ? 0 : ret;
 	ret = change_mode(ns, open, mode, wait);
+	if (mode == FLOCK_EXCLUSIVE)
+		open->flock.refused = is_refusal(ret);
 	end_call(ns, open);
 	return ret;
 }
@@ -235,13 +241,25 @@ bool ns_yields_to_lock(struct ns *ns, const struct ns_file *open)
 	return yields_locked(open);
 }
 
-/* Once the inode is detached, nobody else can open it. */
-static bool detach_if_yielding(struct ns *ns, const struct ns_file *open)
+static bool is_still_used_locked(struct ns *ns, const struct inode *inode) REQUIRES(ns_lock)
+{
+	for (const struct ns_file *each = ns->files; each && inode->opens > 1; each = each->next)
+		if (each->inode == inode && !each->flock.yielded)
+			return true;
+	return false;
+}
+
+/*
+ * Several refused handles may be closing at once, and the last to come here acts for all. Once the
+ * inode is detached, nobody else can open it.
+ */
+static bool detach_if_yielding(struct ns *ns, struct ns_file *open)
 {
 	LOCK_GUARD(&ns->lock);
 	struct inode *inode = open->inode;
 
-	if (!yields_locked(open) || inode->opens > 1 || inode->frozen)
+	open->flock.yielded = true;
+	if (!yields_locked(open) || is_still_used_locked(ns, inode) || inode->frozen)
 		return false;
 	inode_detach_locked(ns, inode);
 	invalidate_expire_locked(ns, inode);

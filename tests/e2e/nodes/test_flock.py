@@ -241,6 +241,18 @@ def test_refused_locker_does_not_empty_the_holder_s_file(gateway_bucket, mount):
     assert a.status()["failed_files"] == b.status()["failed_files"] == 0
 
 
+def test_ranks_that_are_refused_together_store_nothing(gateway_bucket, mount):
+    gateway_bucket.put("job.pid", b"1234")
+    a, b = mount(gateway_bucket), mount(gateway_bucket)
+    with open(a.path / "job.pid") as holder, ThreadPoolExecutor(4) as pool:
+        fcntl.flock(holder, TRY)
+        files = [open(b.path / "job.pid", "wb") for _ in range(4)]
+        assert not any(list(pool.map(can_lock, files)))
+        list(pool.map(lambda file: file.close(), files))
+        wait_until(lambda: not b.status()["writers"], "the releases")
+    assert gateway_bucket.get("job.pid") == b"1234"
+
+
 def test_lock_does_not_publish_a_rewrite(gateway_bucket, mount):
     """HDF5 truncates a file and then locks it."""
     gateway_bucket.put("model.h5", b"good")
