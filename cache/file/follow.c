@@ -118,25 +118,32 @@ bool file_follow(struct file *file, const struct store_object *object, struct fi
 	return !file->io_lock.held && follow_locked(file, object, meta, asked_at, listed);
 }
 
+bool file_base_is_start_of(struct file *file, const struct store_reply *head)
+{
+	LOCK_GUARD(&file->state_lock);
+
+	return !head->result && extends_base_locked(file, &head->object, &head->meta, NULL);
+}
+
 /* The commit merges the metadata, as it does when another client has changed only that. */
+int file_swap_base(struct file *file, const struct store_reply *head)
+{
+	struct version *next = version_of(file, &head->object);
+
+	if (!next)
+		return -ENOMEM;
+	version_set_ancestry(next, &head->meta);
+	if (file_base_is_start_of(file, head))
+		version_inherit(next, file->content.base, fetch_alignment(file->cache));
+	dirty_file_swap_base(file->content.dirty, next);
+	file_adopt(file, next, NULL);
+	return 0;
+}
+
 bool file_follow_while_dirty(struct file *file, const struct store_reply *head)
 {
-	struct file_content *content = &file->content;
-	struct version *next = NULL;
-
-	LOCK(&file->state_lock);
-	if (!head->result && !content->deferred &&
-	    extends_base_locked(file, &head->object, &head->meta, NULL) &&
-	    head->object.size == content->base->object.size)
-		next = version_of(file, &head->object);
-	UNLOCK(&file->state_lock);
-	if (!next)
-		return false;
-	version_set_ancestry(next, &head->meta);
-	version_inherit(next, content->base, fetch_alignment(file->cache));
-	dirty_file_swap_base(content->dirty, next);
-	file_adopt(file, next, NULL);
-	return true;
+	return !file->content.deferred && file_base_is_start_of(file, head) &&
+	       head->object.size == file->content.base->object.size && !file_swap_base(file, head);
 }
 
 /* Return: a reference to the base, if it still has this stamp; or else NULL. */

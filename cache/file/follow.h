@@ -13,6 +13,15 @@
  */
 int file_follow_after_read(struct file *file, uint64_t failed);
 
+/* Whether the ancestry of the object that @head describes shows that it begins with the base. */
+bool file_base_is_start_of(struct file *file, const struct store_reply *head);
+
+/*
+ * Make the object that @head describes the base of the unsaved changes. It must have every byte
+ * that they take from the old base. Return: 0 or -ENOMEM.
+ */
+int file_swap_base(struct file *file, const struct store_reply *head) REQUIRES(file_io_lock);
+
 /*
  * The file is dirty, and a HEAD of its key has given @head. If that object has just the bytes of
  * the base, make it the base of the unsaved changes. Return: whether that was done.

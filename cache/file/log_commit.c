@@ -266,10 +266,16 @@ int log_settle(struct file *file)
 	return file->log.snapshot ? ret : 0;
 }
 
+/*
+ * A snapshot that has borrowed the file's multipart upload shares its write id. Once the file has
+ * changed, an object with that id does not prove that the file's own commit was stored.
+ */
 void log_end_snapshot(struct file *file)
 {
-	if (log_settle(file))
-		snapshot_abandon(file);
+	if (!log_settle(file))
+		return;
+	file->content.dirty->upload.failure.doubted |= file->log.snapshot->borrows_upload;
+	snapshot_abandon(file);
 }
 
 /*

@@ -8,6 +8,7 @@
 #include "upload/multipart.h"
 #include "write/append_commit.h"
 #include "write/dirty_snapshot.h"
+#include "write/version_ancestry.h"
 
 static void destroy(struct log_snapshot *snapshot)
 {
@@ -158,14 +159,14 @@ void snapshot_free(struct file *file)
 	file->content.dirty->detached = false;
 }
 
-/* If the file's changes are kept, their retry can then recognise the snapshot as its own work. */
-static void pass_on_write_id(const struct commit_doubt *doubt, struct object_upload *upload)
+/* Whether the snapshot is in doubt, and would begin with all of the base if it had been stored. */
+static bool may_extend_base(const struct file *file) REQUIRES(file_io_lock)
 {
-	const char *id = fields_get(&doubt->meta, META_WRITE_ID);
+	const struct commit_doubt *doubt = &file->log.snapshot->doubt;
+	const struct dirty_file *dirty = file->content.dirty;
 
-	if (id && !upload->id)
-		fields_set(&upload->meta, META_WRITE_ID, id);
-	upload->failure.doubted |= doubt->corrupt;
+	return commit_doubt_is_about(doubt, file->content.target.replaces) &&
+	       (!dirty->base || (!doubt->corrupt && dirty_file_extends_base(dirty)));
 }
 
 void snapshot_abandon(struct file *file)
@@ -179,12 +180,24 @@ void snapshot_abandon(struct file *file)
 	may_be_stored = snapshot->doubt.pending || snapshot->stored;
 	only_appends = snapshot->target.intent.kind == WRITE_APPEND;
 	snapshot_end_attempt(file);
-	if (commit_doubt_is_about(&snapshot->doubt, file->content.target.replaces) &&
-	    snapshot->size == file->content.size && !file->log.may_be_stored)
-		pass_on_write_id(&snapshot->doubt, &file->content.dirty->upload);
+	/* Of several in one outage, the first is the likeliest to have reached the store. */
+	if (!file->log.abandoned.writer && may_extend_base(file))
+		file->log.abandoned = snapshot->doubt.attempt.names[0];
+	file->content.dirty->upload.failure.doubted |= snapshot->doubt.corrupt;
 	snapshot_free(file);
 	file->log.may_be_stored |= may_be_stored;
 
 	LOCK_GUARD(&file->state_lock);
 	file->history.overwrote |= !only_appends;
+}
+
+bool snapshot_was_stored(struct file *file, const struct store_reply *head)
+{
+	struct ancestor ours = file->log.abandoned;
+	struct ancestry theirs;
+
+	if (head->result || !ours.writer)
+		return false;
+	ancestry_read(&head->meta, head->object.size, "", &theirs);
+	return theirs.items[0].writer == ours.writer && theirs.items[0].commit == ours.commit;
 }

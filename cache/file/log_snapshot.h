@@ -46,8 +46,11 @@ void snapshot_end_attempt(struct file *file) REQUIRES(file_io_lock);
 /* Free a snapshot whose result has been applied. */
 void snapshot_free(struct file *file) REQUIRES(file_io_lock);
 
-/*
- * Wait for the file's snapshot, if it has one, and leave its bytes to the file's next commit. If it
- * may have been stored, that commit may find the key changed, and fail.
- */
+/* Wait for the file's snapshot, if it has one, and leave its bytes to the file's next commit. */
 void snapshot_abandon(struct file *file) REQUIRES(file_io_lock);
+
+/*
+ * Whether the object that @head describes is an abandoned snapshot that has been stored after all.
+ * It then begins with all the bytes of the file's base, and can take the place of that.
+ */
+bool snapshot_was_stored(struct file *file, const struct store_reply *head) REQUIRES(file_io_lock);

@@ -7,6 +7,7 @@
 #include "base/thread.h"
 #include "deferred_commit.h"
 #include "follow.h"
+#include "log_snapshot.h"
 #include "upload/multipart.h"
 #include "upload/race.h"
 #include "write/commit_requests.h"
@@ -227,6 +228,14 @@ static void report_loss(struct file *file, const struct race *race) REQUIRES(fil
 	race_report(file->cache, race->key, RACE_LOST);
 }
 
+/* A winner that has only the bytes of the base, or bytes of our own, is not in conflict. */
+static bool try_to_rebase(struct file *file, const struct store_reply *winner)
+	REQUIRES(file_io_lock)
+{
+	return snapshot_was_stored(file, winner) ? !file_swap_base(file, winner)
+						 : file_follow_while_dirty(file, winner);
+}
+
 int file_settle_race(struct file *file, struct version **stored)
 {
 	struct object_upload *upload = &file->content.dirty->upload;
@@ -242,8 +251,7 @@ int file_settle_race(struct file *file, struct version **stored)
 
 		verdict = race_judge(&ours.race);
 		if ((verdict == RACE_LOST || verdict == RACE_REPLACE) &&
-		    resends < RACE_RESENDS_MAX &&
-		    file_follow_while_dirty(file, &ours.race.head.reply))
+		    resends < RACE_RESENDS_MAX && try_to_rebase(file, &ours.race.head.reply))
 			verdict = RACE_REBASED;
 		ret = act_on_verdict(file, &ours.race, verdict, stored);
 		if (!ret)

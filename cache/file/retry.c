@@ -9,6 +9,7 @@
 #include "dirty_lifecycle.h"
 #include "io_lock.h"
 #include "kept_changes/inventory.h"
+#include "log_snapshot.h"
 #include "lost_race.h"
 #include "upload/multipart.h"
 #include "write/commit_requests.h"
@@ -78,8 +79,10 @@ int retry_check_store(struct file *file)
 	} else if (was_stored(file->content.deferred, &head.reply)) {
 		ret = adopt_stored_object(file, &head.reply);
 	} else if (strcmp(ret ? "" : head.reply.object.etag, file->content.target.replaces) != 0) {
-		ret = kept_base_was_queued(file->content.deferred, &head.reply)
-			      ? file_adopt_object(file, &head.reply.object, NULL)
+		bool is_ours = kept_base_was_queued(file->content.deferred, &head.reply) ||
+			       snapshot_was_stored(file, &head.reply);
+
+		ret = is_ours ? file_adopt_object(file, &head.reply.object, NULL)
 			      : settle_conflict(file);
 	} else {
 		ret = 0;

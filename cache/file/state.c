@@ -22,6 +22,7 @@ void file_adopt(struct file *file, struct version *stored, struct fields *meta)
 		memcpy(file->content.target.replaces, stored->object.etag,
 		       sizeof(file->content.target.replaces));
 		file->content.stored_at = clock_now();
+		file->log.abandoned = (struct ancestor){ 0 };
 	}
 	if (meta) {
 		fields_move(&file->content.target.meta, meta);

@@ -128,6 +128,7 @@ struct file_log {
 	bool has_new_name;	       /* it has had writers ever since it was created */
 	bool is_binary;		       /* its writers have put a NUL near its start */
 	bool may_be_stored;	       /* the store may hold a snapshot that has been abandoned */
+	struct ancestor abandoned;     /* its name, if it could become the base; else all zeros */
 };
 
 struct file {

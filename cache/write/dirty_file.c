@@ -98,12 +98,14 @@ void dirty_file_swap_base(struct dirty_file *dirty, struct version *base)
 	for (unsigned i = 0; i < dirty->part_slots; i++) {
 		struct dirty_part *part = part_find(dirty, i);
 
-		if (part && part->source == dirty->base) {
+		if (part && part->source && part->source == dirty->base) {
 			part->state = PART_OPEN;
 			part->source = NULL;
 		}
 	}
 	upload->predecessor = base->key;
+	version_put(dirty->successor);
+	dirty->successor = NULL;
 	version_put(dirty->base);
 	dirty->base = version_get(base);
 

@@ -56,8 +56,9 @@ int dirty_file_copy_up(struct dirty_file *dirty, uint64_t *off);
 void dirty_file_rebase(struct dirty_file *dirty, struct version *base, struct version *new_version);
 
 /*
- * Replace the base by @base, which has the same key and bytes. Parts that the store has copied from
- * the old one, or has failed to, are copied again by the next commit.
+ * Replace the base, if any, by @base, which has the same key and every byte that is taken from it.
+ * Parts that the store has copied from the old one, or has failed to, are copied again by the next
+ * commit.
  */
 void dirty_file_swap_base(struct dirty_file *dirty, struct version *base);
 

@@ -201,6 +201,30 @@ def test_a_close_in_an_outage_keeps_the_log(bucket, front, mount):
     assert (bucket.get("log"), mounted.kept()) == (b"one\n", [])
 
 
+@pytest.mark.parametrize("old, heals_first, offset", [
+    (b"old\n", False, 0), (b"old\n", True, 8), (None, False, 8)])
+def test_a_commit_in_doubt_is_no_conflict_and_hides_no_change(bucket, front, mount, old,
+                                                              heals_first, offset):
+    if old:
+        bucket.put("log", old)
+    mounted = mount(bucket, endpoint=front.endpoint, rdma="off", log_interval=INTERVAL, timeout=1)
+    log = open(mounted.path / "log", "ab", 0)
+    file = open(mounted.path / "log", "r+b", 0)
+    front.inject(lose_reply_then(front.go_down), "put", times=1)
+    log.write(b"one\n" if old else b"old\none\n")
+    await_more(mounted, "failed_timed_commits")
+    os.pwrite(file.fileno(), b"new\n", offset)
+    if heals_first:
+        front.heal()
+    for each in file, log:
+        with contextlib.nullcontext() if heals_first else fails_with(errno.EIO):
+            each.close()
+    front.heal()
+    run(mounted.program, "sync", mounted.path)
+    assert bucket.get("log") == (b"old\none\nnew\n" if offset else b"new\none\n")
+    assert mounted.kept() == []
+
+
 def test_text_that_has_lost_a_race_fails_only_at_its_close(bucket, mounted):
     log = open(mounted.path / "log", "wb", 0)
     bucket.put("log", b"theirs\n")
