@@ -86,9 +86,16 @@ static void record_growth_locked(struct file *file, struct range added) REQUIRES
 }
 
 /*
- * A late reply cannot take the file back, as an earlier version does not extend the base. A backing
- * file keeps its size, so a file that has had one does not grow.
+ * A backing file keeps its size. And the writer of a draft has yet to write the very bytes that
+ * another rank has added to it.
  */
+static bool may_grow_locked(const struct file *file) REQUIRES(file_state_lock)
+{
+	return !file->has_had_backing && !(file->writers && file->history.from_empty &&
+					   meta_is_draft(&file->content.target.meta));
+}
+
+/* A late reply cannot take the file back, as an earlier version does not extend the base. */
 static bool follow_locked(struct file *file, const struct store_object *object, struct fields *meta,
 			  int64_t asked_at, const struct fields *listed) REQUIRES(file_state_lock)
 {
@@ -98,7 +105,7 @@ static bool follow_locked(struct file *file, const struct store_object *object, 
 
 	if (content->dirty || content->deferred || content->lost || file->failure.error ||
 	    !extends_base_locked(file, object, meta, listed) ||
-	    (range_len(added) && file->has_had_backing))
+	    (range_len(added) && !may_grow_locked(file)))
 		return false;
 	next = version_of(file, object);
 	if (!next)

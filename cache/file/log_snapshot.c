@@ -27,6 +27,7 @@ static int create(struct file *file, struct write_intent intent) REQUIRES(file_i
 	snapshot->target = file->content.target;
 	snapshot->target.meta = (struct fields){ 0 };
 	snapshot->target.intent = intent;
+	snapshot->target.is_draft = intent.kind == WRITE_WHOLE;
 	snapshot->target.last_commit = &snapshot->last_commit;
 	snapshot->last_commit = file->content.last_commit;
 	snapshot->size = file->content.size;

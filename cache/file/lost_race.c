@@ -13,6 +13,7 @@
 #include "write/commit_requests.h"
 #include "write/dirty_file.h"
 #include "write/dirty_parts.h"
+#include "write/version_ancestry.h"
 
 /* The ETag of a new, empty file that has given way. No object has it. */
 #define ETAG_NEVER_STORED "never-stored"
@@ -70,23 +71,39 @@ static int read_ours(struct race *race, struct range range, char *out)
 }
 
 /* Of a part that has been uploaded and dropped, only the store's receipt is left. */
-static int compare_parts(struct race *race)
+static int compare_parts(struct race *race, struct dirty_file *dirty, struct range rest)
 {
-	struct dirty_file *dirty = container_of(race, struct file_race, race)->file->content.dirty;
-	struct range range = { 0, 0 };
 	int ret = 0;
 
-	for (unsigned i = 0; range.end < race->size && !ret; i++) {
-		const struct dirty_part *part = part_find(dirty, i);
+	while (range_len(rest) && !ret) {
+		unsigned index = grid_index(race->cache->grid, rest.start);
+		const struct dirty_part *part = part_find(dirty, index);
+		struct range range = { rest.start,
+				       MIN(rest.end, grid_part(race->cache->grid, index).end) };
 
-		range = grid_part(race->cache->grid, i);
-		range.end = MIN(range.end, race->size);
 		ret = race_compare(race, range);
 		if (ret == -ENODATA && part && part->state == PART_SENT &&
 		    (!part->source || part_is_copied(part)))
 			ret = race_compare_with_etag(race, range, part->receipt.etag);
+		rest.start = range.end;
 	}
 	return ret;
+}
+
+/*
+ * The base's bytes may be gone, but need no comparison if both sides have only added to them. A
+ * shorter winner is to become the base, and so must have all that is needed of that.
+ */
+static int compare_dirty(struct race *race, struct range common)
+{
+	struct file *file = container_of(race, struct file_race, race)->file;
+	struct dirty_file *dirty = file->content.dirty;
+
+	if (common.end < dirty->base_len || (common.end < dirty->size && file->content.deferred))
+		return -ENODATA;
+	if (dirty_file_extends_base(dirty) && file_base_is_start_of(file, &race->head.reply))
+		common.start = dirty->base_len;
+	return compare_parts(race, dirty, common);
 }
 
 static struct file_race describe_race(struct file *file, const struct fields *base_meta,
@@ -103,7 +120,7 @@ static struct file_race describe_race(struct file *file, const struct fields *ba
 			  .intent = file_intent(file),
 			  .obstacle = obstacle,
 			  .read = read_ours,
-			  .compare = file->content.dirty ? compare_parts : NULL },
+			  .compare = file->content.dirty ? compare_dirty : NULL },
 		.file = file,
 	};
 }
@@ -183,6 +200,21 @@ static int overwrite(struct file *file, struct race *race, enum race_verdict ver
 	return ret;
 }
 
+/* Commit as if the rest had been appended to the winner, so that its readers can follow. */
+static int extend_winner(struct file *file, const struct store_reply *winner,
+			 struct version **stored) REQUIRES(file_io_lock)
+{
+	struct dirty_file *dirty = file->content.dirty;
+
+	if (file_swap_base(file, winner))
+		return -ENOMEM;
+	dirty->base_len = winner->object.size;
+	dirty->patched = false;
+	if (dirty->upload.id && !dirty->upload.will_copy)
+		dirty->upload.cannot_copy = true;
+	return dirty_file_commit(dirty, stored);
+}
+
 static int act_on_verdict(struct file *file, struct race *race, enum race_verdict verdict,
 			  struct version **stored) REQUIRES(file_io_lock)
 {
@@ -194,6 +226,8 @@ static int act_on_verdict(struct file *file, struct race *race, enum race_verdic
 	*failure = (struct upload_failure){ .doubted = failure->doubted };
 	if (verdict == RACE_SAME)
 		return take_winner(file, &race->head.reply, stored);
+	if (verdict == RACE_AHEAD)
+		return extend_winner(file, &race->head.reply, stored);
 	if (verdict == RACE_GIVE_WAY)
 		return give_way(file, &race->head.reply, stored);
 	if (verdict == RACE_VOID || verdict == RACE_REBASED)

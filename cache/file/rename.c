@@ -210,6 +210,15 @@ static int resolve_deferred(struct file *file) REQUIRES(file_io_lock)
 		       : retry_check_store(file);
 }
 
+/* A draft must not appear under the new name without what has been written since. */
+static bool must_commit_first(const struct move *move) REQUIRES(file_io_lock)
+{
+	const struct file_content *content = &move->file->content;
+
+	return content->dirty->upload.id ||
+	       (content->base && (move->commit_first || meta_is_draft(&content->target.meta)));
+}
+
 static int copy_file(struct move *move, struct move_prepared *prepared) REQUIRES(file_io_lock)
 {
 	struct file *file = move->file;
@@ -222,8 +231,7 @@ static int copy_file(struct move *move, struct move_prepared *prepared) REQUIRES
 		/* -ESTALE means that another client has written the old name. */
 		move->source_gone = file->failure.error == -ESTALE;
 	}
-	if (!ret && file->content.dirty &&
-	    (file->content.dirty->upload.id || (move->commit_first && file->content.base))) {
+	if (!ret && file->content.dirty && must_commit_first(move)) {
 		log_info("\"%s\": committing early, to rename it", move->from);
 		ret = file_commit(file);
 	}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "cache/meta.h"
 #include "contents.h"
 
 static int read_ours(struct race *race, struct range range, char *out)
@@ -32,7 +33,7 @@ static void aim_at_winner(struct queued_race *queued, struct store_req *req, str
 	req->if_match = queued->winner_etag;
 	req->if_absent = false;
 	req->only_if_repeated = queued->verdict == RACE_REPLACE;
-	if (is_renamed) /* it keeps its own metadata, tags and ACL */
+	if (is_renamed || queued->verdict == RACE_AHEAD) /* it keeps its own metadata */
 		return;
 	fields_move(meta, &queued->race.merged);
 	if (queued->verdict == RACE_SET_ATTRS)
@@ -54,12 +55,14 @@ bool queued_race_judge(struct queued_race *queued, struct store_req *req, struct
 		.base_meta = change_reads_other_key(change) ? &none : &change->base_meta,
 		.size = change->object.size,
 		.intent = change->intent,
+		.is_draft = meta_is_draft(&change->meta),
 		.is_queued = true,
 		.obstacle = find_obstacle(queued),
 		.read = read_ours,
 	};
 	queued->verdict = race_judge(&queued->race);
-	if (queued->verdict == RACE_SET_ATTRS || queued->verdict == RACE_REPLACE)
+	if (queued->verdict == RACE_SET_ATTRS || queued->verdict == RACE_REPLACE ||
+	    queued->verdict == RACE_AHEAD)
 		aim_at_winner(queued, req, meta);
 	else if (queued->verdict != RACE_VOID)
 		return false;

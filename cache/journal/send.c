@@ -152,7 +152,7 @@ static bool settle_race(struct write_attempt *attempt)
 	race_report(attempt->journal->cache, change->key, queued->verdict);
 	if (queued->verdict == RACE_SAME) {
 		settle_outdone(attempt->journal, change, queued->race.head.reply.object.etag);
-	} else if (queued->verdict == RACE_GIVE_WAY) {
+	} else if (queued->verdict == RACE_GIVE_WAY || queued->verdict == RACE_BEHIND) {
 		settle_outdone(attempt->journal, change, change->replaces);
 	} else {
 		err_format(&why, "someone else wrote it first, and %s", queued->race.why.msg);

@@ -420,19 +420,6 @@ void meta_new_write_id(struct fields *meta)
 		fields_remove(meta, optional[i]);
 }
 
-size_t meta_write_id_len(const char *value)
-{
-	return strcspn(value, "/");
-}
-
-bool meta_same_write(const struct fields *a, const struct fields *b)
-{
-	const char *left = fields_get(a, META_WRITE_ID), *right = fields_get(b, META_WRITE_ID);
-
-	return left && right && meta_write_id_len(left) == meta_write_id_len(right) &&
-	       memcmp(left, right, meta_write_id_len(left)) == 0;
-}
-
 int meta_apply(const struct fields *meta, struct meta_edit edit, struct timespec mtime,
 	       struct fields *out)
 {

@@ -112,7 +112,10 @@ static enum race_verdict apply_rule(const struct race *race, const char **why)
 	return race_rule(&(struct race_facts){ .intent = race->intent,
 					       .type = type_in(race->meta),
 					       .winner_type = type_in(&winner->meta),
-					       .same_size = race->size == winner->object.size,
+					       .size = race->size,
+					       .winner_size = winner->object.size,
+					       .is_draft = race->is_draft,
+					       .winner_is_draft = meta_is_draft(&winner->meta),
 					       .replaces = race->cache->replace_on_conflict,
 					       .is_queued = race->is_queued,
 					       .obstacle = race->obstacle },
@@ -153,10 +156,10 @@ static int merge_for_appending(struct race *race)
 static int compare_all(struct race *race, enum race_verdict *verdict, const char **why)
 {
 	const struct fields *theirs = &race->head.reply.meta;
-	int ret = race->compare ? race->compare(race)
-				: race_compare(race, (struct range){ 0, race->size });
+	struct range common = { 0, MIN(race->size, race->head.reply.object.size) };
+	int ret = (race->compare ?: race_compare)(race, common);
 
-	if (ret || !race->intent.sets_attrs)
+	if (ret || *verdict != RACE_SAME || !race->intent.sets_attrs)
 		return ret;
 	ret = fields_copy(&race->merged, race->meta)
 		      ?: meta_merge(&race->merged, race->base_meta, theirs);
@@ -188,7 +191,9 @@ static int judge_winner(struct race *race, enum race_verdict *verdict, const cha
 		return merge_for_appending(race);
 	if (*verdict == RACE_REPLACE)
 		return merge_for_replacing(race);
-	return *verdict == RACE_SAME ? compare_all(race, verdict, why) : 0;
+	if (*verdict == RACE_SAME || *verdict == RACE_AHEAD || *verdict == RACE_BEHIND)
+		return compare_all(race, verdict, why);
+	return 0;
 }
 
 static const char *explain(int error)
@@ -234,6 +239,8 @@ void race_report(struct cache *cache, const char *key, enum race_verdict verdict
 {
 	static const char *const outcomes[RACE_VERDICTS] = {
 		[RACE_SAME] = "with the same bytes, so theirs stays",
+		[RACE_AHEAD] = "but had only got as far as our first bytes, so ours is stored",
+		[RACE_BEHIND] = "and has all that we have written so far, so theirs stays",
 		[RACE_GIVE_WAY] = "and we have written nothing, so theirs stays",
 		[RACE_SET_ATTRS] = "with the same bytes, so only its attributes have changed",
 		[RACE_REPLACE] = "and ours has replaced theirs, as conflict=replace says",

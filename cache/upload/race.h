@@ -28,14 +28,15 @@ struct race {
 	const struct fields *base_meta; /* what @meta was derived from; empty for a new file */
 	uint64_t size;
 	struct write_intent intent;
+	bool is_draft;	      /* as in struct race_facts */
 	bool is_queued;	      /* as in struct race_facts */
 	const char *obstacle; /* as in struct race_facts */
 
 	/* Read our bytes. -ENODATA: they are not to be had. */
 	int (*read)(struct race *race, struct range range, char *out);
 
-	/* If this is set, it takes the place of race_compare() on the whole file. */
-	int (*compare)(struct race *race);
+	/* If this is set, it takes the place of race_compare() on all the bytes that both have. */
+	int (*compare)(struct race *race, struct range common);
 
 	/* Set by race_judge(). */
 	struct store_req head; /* its reply describes the winner */

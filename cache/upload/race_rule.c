@@ -30,7 +30,14 @@ enum race_verdict race_rule(const struct race_facts *facts, const char **why)
 		return RACE_REPLACE;
 	if (kind == WRITE_PATCH)
 		return lose(why, "ours changes only part of the version before");
-	return facts->same_size ? RACE_SAME : lose(why, "theirs has another size");
+	if (facts->size == facts->winner_size)
+		return RACE_SAME;
+	if (kind == WRITE_WHOLE && facts->size < facts->winner_size && facts->is_draft)
+		return RACE_BEHIND;
+	if (kind == WRITE_WHOLE && facts->size > facts->winner_size && facts->winner_is_draft &&
+	    !facts->obstacle)
+		return RACE_AHEAD;
+	return lose(why, "theirs has another size");
 }
 
 struct write_intent race_join_intents(struct write_intent first, struct write_intent second)

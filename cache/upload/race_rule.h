@@ -9,9 +9,10 @@
 struct race_facts {
 	struct write_intent intent;
 	mode_t type, winner_type; /* S_IFREG, S_IFLNK and so on */
-	bool same_size;
-	bool replaces;	/* the mount has conflict=replace */
-	bool is_queued; /* the call that made the change has returned already */
+	uint64_t size, winner_size;
+	bool is_draft, winner_is_draft; /* as for meta_is_draft(): its writer was still at work */
+	bool replaces;			/* the mount has conflict=replace */
+	bool is_queued;			/* the call that made the change has returned already */
 
 	/* Why this commit must not be sent again, whatever the option says; or NULL. */
 	const char *obstacle;
@@ -20,6 +21,8 @@ struct race_facts {
 enum race_verdict {
 	RACE_LOST,	/* the commit fails */
 	RACE_SAME,	/* the winner has our bytes, so it becomes our version */
+	RACE_AHEAD,	/* the winner is a draft of our first bytes: overwrite just it */
+	RACE_BEHIND,	/* ours is a draft of the winner's first bytes, so the winner stays */
 	RACE_GIVE_WAY,	/* the commit has nothing to store, and the winner stays */
 	RACE_SET_ATTRS, /* the winner has our bytes but not our attributes: overwrite just it */
 	RACE_REPLACE,	/* overwrite whatever the key holds */
@@ -30,8 +33,9 @@ enum race_verdict {
 };
 
 /*
- * Return: RACE_SAME, which holds only if a comparison then finds the bytes equal; RACE_GIVE_WAY;
- * RACE_APPEND; RACE_REPLACE; or RACE_LOST, with a phrase for messages in *@why.
+ * Return: RACE_SAME, RACE_AHEAD or RACE_BEHIND, which hold only if a comparison then finds the
+ * bytes equal as far as both go; RACE_GIVE_WAY; RACE_APPEND; RACE_REPLACE; or RACE_LOST, with a
+ * phrase for messages in *@why.
  */
 enum race_verdict race_rule(const struct race_facts *facts, const char **why);
 

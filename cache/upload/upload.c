@@ -87,6 +87,8 @@ int upload_add_meta(struct object_upload *upload, struct store_req *req)
 	ret = upload_wanted_meta(upload, &upload->meta);
 	if (!upload->keeps_write_id)
 		meta_new_write_id(&upload->meta);
+	if (upload->target->is_draft)
+		meta_mark_draft(&upload->meta);
 	if (upload->ancestry && !upload->lacks_ancestry)
 		ancestry_write(&upload->meta, upload->ancestry_size, upload->ancestry);
 	upload->meta_outdated = false;

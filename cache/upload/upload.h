@@ -40,6 +40,7 @@ struct commit_target {
 	const char *expected;
 
 	struct write_intent intent; /* for a store that queues the commit */
+	bool is_draft;		    /* see meta_mark_draft() */
 
 	/* Where the file remembers its last commit for ancestry_next(), or NULL. */
 	struct ancestor *last_commit;

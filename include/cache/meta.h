@@ -107,6 +107,9 @@ void meta_default_mtime(struct fields *meta, struct timespec mtime);
 void meta_new_write_id(struct fields *meta);
 /* The length of the id at the start of the field's @value, without the ancestry behind it. */
 size_t meta_write_id_len(const char *value);
+/* Mark a new write id as that of a draft: a timed commit of a file that is written from empty. */
+void meta_mark_draft(struct fields *meta);
+bool meta_is_draft(const struct fields *meta);
 /* Whether both have a write id, and it is the same. */
 bool meta_same_write(const struct fields *a, const struct fields *b);
 

@@ -145,6 +145,16 @@ def test_a_change_meets_a_commit_in_flight(bucket, front, mounted, change, store
     assert not mounted.status()["failed_files"]
 
 
+def test_a_rename_shows_all_that_has_been_written(bucket, mount):
+    mounted = mount(bucket, log_interval=0.5)
+    with open(mounted.path / "temporary", "wb", 0) as file:
+        file.write(b"one\n")
+        await_stored(bucket, "temporary", b"one\n")
+        file.write(b"two\n")
+        os.rename(mounted.path / "temporary", mounted.path / "result")
+        assert bucket.get("result") == b"one\ntwo\n"
+
+
 @pytest.mark.parametrize("start", [b"", b"N"], ids=["appended", "patched"])
 def test_a_read_outlasts_the_version_that_a_timed_commit_replaces(bucket, front, mounted, start):
     bucket.put("log", old := text(2 * PART))

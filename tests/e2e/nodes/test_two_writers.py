@@ -103,6 +103,51 @@ def test_ranks_write_the_same_log(bucket, nodes):
     assert bucket.get("f") == b"first\nsecond\n" and loser.kept() == []
 
 
+@pytest.mark.each_store
+@pytest.mark.parametrize("size", [6, 2 * PART + 6], ids=["small", "large"])
+def test_a_rank_closes_while_the_bucket_has_a_draft(bucket, mount, size):
+    """The slow rank looks at the file before it goes on, and a third node follows it."""
+    fast, slow = mount(bucket, log_interval="off"), mount(bucket, log_interval=0.001, ttl=0)
+    data = noise(size).replace(b"\0", b" ")
+    two = start(fast.path / "f", data + b"rest")
+    with start(slow.path / "f", b"") as one:
+        for end in 3, size - 1, size:
+            one.write(data[one.tell():end])
+            wait_until(lambda: bucket.sizes().get("f") == one.tell(), "a timed commit")
+        with open(mount(bucket, ttl=0).path / "f", "rb", 0) as reader:
+            two.close()
+            assert os.pread(reader.fileno(), 9, size) == b"rest"
+        os.stat(slow.path / "f")
+        one.write(b"rest")
+    assert bucket.get("f") == data + b"rest" and fast.kept() == slow.kept() == []
+
+
+@pytest.mark.parametrize("theirs, is_draft", [(b"first\n", False), (b"other\n", True)])
+def test_only_a_draft_of_the_same_bytes_is_extended(bucket, mount, theirs, is_draft):
+    ours = mount(bucket, log_interval="off")
+    other = mount(bucket, log_interval=0.01 if is_draft else "off")
+    two = start(ours.path / "f", b"first\nsecond\n")
+    with start(other.path / "f", theirs):
+        wait_until(lambda: not is_draft or bucket.sizes().get("f"), "a timed commit")
+    with fails_with(errno.ESTALE):
+        two.close()
+    assert bucket.get("f") == theirs
+
+
+@pytest.mark.parametrize("first, second", [(b"1", b"12"), (b"12", b"1")])
+def test_queued_drafts_of_the_same_bytes(bucket, mount, queueing, first, second):
+    other, mounted = mount(bucket, log_interval=0.01), queueing(log_interval=0.01)
+    with start(other.path / "f", b"") as one, start(mounted.path / "f", b"") as two:
+        one.write(first)
+        wait_until(lambda: bucket.sizes().get("f"), "a timed commit")
+        two.write(second)
+        wait_until(lambda: any(conflicts(mounted)), "the race to be settled")
+        for file in two, one:
+            file.write(b"123"[file.tell():])
+    assert sync(mounted) == 0 and mounted.kept() == other.kept() == []
+    assert bucket.get("f") == b"123"
+
+
 def test_other_bytes_fail_though_their_crc_is_the_same(bucket, mount):
     mounted, data = mount(bucket), noise(5 * MiB)
     with fails_with(errno.ESTALE), start(mounted.path / "f", data):

@@ -6,7 +6,7 @@
 #include "upload/race_rule.h"
 
 enum {
-	FACT_BITS = 7
+	FACT_BITS = 10
 };
 
 static struct race_facts facts_of(enum write_kind kind, unsigned bits)
@@ -14,7 +14,10 @@ static struct race_facts facts_of(enum write_kind kind, unsigned bits)
 	return (struct race_facts){ .intent = { kind, .sets_attrs = bits & 1 },
 				    .type = bits & 2 ? S_IFLNK : S_IFREG,
 				    .winner_type = bits & 4 ? S_IFLNK : S_IFREG,
-				    .same_size = bits & 8,
+				    .size = !!(bits & 8),
+				    .winner_size = !!(bits & 128),
+				    .is_draft = bits & 256,
+				    .winner_is_draft = bits & 512,
 				    .replaces = bits & 16,
 				    .is_queued = bits & 32,
 				    .obstacle = bits & 64 ? "an obstacle" : NULL };
@@ -25,6 +28,7 @@ static void check_verdict(const struct race_facts *facts)
 	enum write_kind kind = facts->intent.kind;
 	bool has_bytes = kind == WRITE_WHOLE || kind == WRITE_PATCH;
 	bool same_type = facts->type == facts->winner_type;
+	bool same_size = facts->size == facts->winner_size;
 	const char *why = NULL;
 	enum race_verdict verdict = race_rule(facts, &why);
 
@@ -35,10 +39,16 @@ static void check_verdict(const struct race_facts *facts)
 			 kind == WRITE_NO_BYTES && !facts->intent.sets_attrs);
 	assert_int_equal(verdict == RACE_APPEND, kind == WRITE_APPEND && same_type);
 	if (verdict == RACE_SAME)
-		assert_true(facts->same_size && same_type && kind != WRITE_PATCH);
+		assert_true(same_size && same_type && kind != WRITE_PATCH);
+	if (verdict == RACE_AHEAD)
+		assert_true(kind == WRITE_WHOLE && facts->winner_is_draft &&
+			    facts->size > facts->winner_size && !facts->obstacle);
+	if (verdict == RACE_BEHIND)
+		assert_true(kind == WRITE_WHOLE && facts->is_draft &&
+			    facts->size < facts->winner_size);
 	if (kind == WRITE_EXCLUSIVE && (facts->type == S_IFREG || !facts->is_queued))
 		assert_int_equal(verdict, RACE_LOST);
-	if (kind == WRITE_WHOLE && facts->same_size && same_type)
+	if (kind == WRITE_WHOLE && same_size && same_type)
 		assert_int_not_equal(verdict, RACE_LOST);
 }
 
