@@ -160,6 +160,7 @@ int file_open(struct file *file, unsigned access, struct file_handle **out)
 	handle->failures = file->failure.count;
 	handle->reversions = file->failure.reversions;
 	handle->growths = file->content.growth.count;
+	handle->displacements = file->content.displacements;
 	handle->unflushed = handle->unreleased = access & FILE_WRITE;
 	file->unflushed += handle->unflushed;
 	file->unreleased += handle->unreleased;

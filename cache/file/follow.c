@@ -225,8 +225,10 @@ int handle_check_overwrite(const struct file_handle *handle, struct range range)
 {
 	const struct file *file = handle->file;
 	const struct file_growth *growth = &file->content.growth;
+	bool is_up_to_date = handle->growths == growth->count &&
+			     handle->displacements == file->content.displacements;
 
-	if (handle->growths == growth->count || file->cache->replace_on_conflict ||
+	if (is_up_to_date || file->cache->replace_on_conflict ||
 	    MAX(range.start, growth->under_writers.start) >=
 		    MIN(range.end, growth->under_writers.end))
 		return 0;

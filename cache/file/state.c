@@ -70,7 +70,10 @@ struct version *file_stored_version(struct file *file)
 void file_note_displaced(struct file *file, uint64_t size)
 {
 	LOCK_GUARD(&file->state_lock);
+	uint64_t base_size = file->content.base ? file->content.base->object.size : 0;
 
+	range_widen(&file->content.growth.under_writers,
+		    (struct range){ MIN(base_size, size), size });
 	file->content.size = size;
 	file->content.displacements++;
 	file->content.unreadable |= file->readers > 0;

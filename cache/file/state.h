@@ -184,8 +184,8 @@ struct file {
 struct file_handle {
 	struct file *file;
 	unsigned access;
-	unsigned failures, reversions; /* the counts in @file->failure when this was opened */
-	unsigned growths;	       /* and the one in @file->content.growth */
+	unsigned failures, reversions;	 /* the counts in @file->failure when this was opened */
+	unsigned growths, displacements; /* and those in @file->content */
 
 	/* Whether this handle is counted in @file->unflushed and in @file->unreleased. */
 	bool unflushed GUARDED_BY(file_state_lock);

@@ -108,6 +108,21 @@ def test_a_reader_on_the_losing_node_sees_no_mix(bucket, ours, theirs, mode):
     assert bucket.get("log") == path.read_bytes() == other + mine + b"more"
 
 
+def test_an_old_offset_cannot_destroy_the_winners_bytes(bucket, ours, theirs):
+    theirs(b"old\n")
+    path = ours().path / "log"
+    with open(path, "ab", 0) as log, open(os.open(path, os.O_WRONLY), "wb", 0) as file:
+        log.write(b"one\n")
+        theirs(b"theirs\n")
+        os.fsync(log.fileno())
+        with fails_with(errno.ESTALE):
+            os.pwrite(file.fileno(), b"ONE\n", 4)
+        with fails_with(errno.ESTALE):
+            log.truncate(4)
+        os.pwrite(file.fileno(), b"OLD\n", 0)
+    assert bucket.get("log") == b"OLD\ntheirs\none\n"
+
+
 def test_the_losing_node_can_read_before_its_commit(ours, theirs):
     theirs(b"old\n")
     path = ours().path / "log"
