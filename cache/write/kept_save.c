@@ -11,6 +11,7 @@
 #include "disk/kept_writer.h"
 #include "kept_changes/inventory.h"
 #include "upload/multipart.h"
+#include "version_ancestry.h"
 
 #define STEP MIB
 
@@ -159,8 +160,9 @@ static int describe_range(const struct save_job *job, uint64_t *off, struct kept
 /*
  * Keep the failed commit's write id, so that a retry can tell if that commit did reach the store.
  */
-static int describe_meta(const struct object_upload *upload, struct kept *kept)
+static int describe_meta(const struct dirty_file *dirty, struct kept *kept)
 {
+	const struct object_upload *upload = &dirty->upload;
 	const char *id = fields_get(&upload->meta, META_WRITE_ID);
 	int ret = upload_wanted_meta(upload, &kept->meta);
 
@@ -169,6 +171,8 @@ static int describe_meta(const struct object_upload *upload, struct kept *kept)
 	meta_new_write_id(&kept->meta);
 	if (id)
 		fields_set(&kept->meta, META_WRITE_ID, id);
+	else
+		record_ancestry_for_retry(dirty, &kept->meta);
 	return fields_error(&kept->meta)
 		       ?: fields_copy(&kept->base_meta, upload->seen_meta.count
 								? &upload->seen_meta
@@ -180,7 +184,7 @@ static int describe(const struct save_job *job, struct kept *kept)
 {
 	const struct dirty_file *dirty = job->dirty;
 	const struct object_upload *upload = &dirty->upload;
-	int ret = describe_meta(upload, kept);
+	int ret = describe_meta(dirty, kept);
 
 	for (uint64_t off = 0; off < dirty->size && !ret;)
 		ret = describe_range(job, &off, kept);

@@ -90,3 +90,14 @@ void commit_ancestry_end(struct dirty_file *dirty, int result)
 		remember_in_version(upload);
 	upload->ancestry = NULL;
 }
+
+void record_ancestry_for_retry(const struct dirty_file *dirty, struct fields *meta)
+{
+	struct ancestry ancestry;
+
+	if (!dirty_file_extends_base(dirty))
+		return;
+	version_ancestry(dirty->base, &dirty->upload.base_meta, &ancestry);
+	ancestry_add(&ancestry, ancestry_next(&ancestry, (struct ancestor){ 0 }));
+	ancestry_write(meta, dirty->size, &ancestry);
+}

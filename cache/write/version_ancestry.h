@@ -29,3 +29,9 @@ bool dirty_file_extends_base(const struct dirty_file *dirty);
 void commit_ancestry_begin(struct dirty_file *dirty, const struct fields *base_meta,
 			   struct ancestry *scratch);
 void commit_ancestry_end(struct dirty_file *dirty, int result);
+
+/*
+ * The commit of @dirty has failed before it had a write id. Its retry will not know what it builds
+ * on, so record that now in @meta, which has the id that the retry will use.
+ */
+void record_ancestry_for_retry(const struct dirty_file *dirty, struct fields *meta);

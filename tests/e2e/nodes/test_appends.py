@@ -199,6 +199,18 @@ def test_a_timed_commit_in_doubt_adds_nothing_twice(bucket, front, ours, theirs)
     assert bucket.get("log") == b"one\ntheirs\ntwo\n"
 
 
+def test_an_append_that_has_waited_out_an_outage_is_followed(bucket, front, ours, theirs, mount):
+    theirs(b"old\n")
+    mounted = ours(timeout=1)
+    with open(mount(bucket, ttl=0).path / "log", "rb", 0) as reader:
+        with fails_with(errno.EIO), open(mounted.path / "log", "ab", 0) as log:
+            log.write(b"one\n")
+            front.go_down()
+        front.heal()
+        assert sync(mounted) == 0
+        assert reader.read() == b"old\none\n"
+
+
 def test_queued_appends_land_once_across_a_crash(bucket, front, ours, theirs, cache_dir):
     """The daemon dies when the first has just been added to the winner, and the second waits."""
     theirs(b"old\n")
