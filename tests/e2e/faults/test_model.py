@@ -5,10 +5,11 @@ import os
 
 import pytest
 
-from harness import MiB
+from harness import Ceph, MiB
 from harness.uring import uring_allowed
 from harness.random_faults import RandomFaults
-from model import BackgroundPlayer, Gate, Player, Profile, Side
+from model import (BackgroundPlayer, FollowPlayer, Gate, LockPlayer, LogPlayer, Player, Profile,
+                   Side)
 from model.game import Unsuitable
 from model.steps import PART
 from support.mounts import SEED
@@ -25,15 +26,27 @@ pytestmark = pytest.mark.timeout(300 + STEPS)
 
 @pytest.fixture
 def new_side(bucket, proxy, mount):
-    """new_side(name, passing, lasting, **options): a mount with random faults and a tiny pool."""
-    def make(name, passing=0, lasting=0, renames=False, **options):
+    """new_side(name, passing, lasting, **options): a mount with random faults and a tiny pool.
+    Only the model of logs expects a commit that no call has asked for."""
+    def make(name, passing=0, lasting=0, renames=False, leases=False, **options):
+        options.setdefault("log_interval", "off")
         front = proxy(bucket.server)
         front.shows_renames = renames
         faults = RandomFaults((SEED, name), passing, lasting, stall=0.1)
         mounted = mount(bucket, endpoint=front.endpoint, mem="32M", part_size=PART, **options)
-        front.inject(faults)
+        front.inject(faults, leases=leases)
         return Side(name, mounted, faults)
     return make
+
+
+def play_until(player, steps, *wanted):
+    with player.playing():
+        player.plant()
+        player.play(steps)
+        while not all(map(player.seen.get, wanted)):
+            player.play(3)
+        player.finish()
+    print(f"{len(player.history)} calls", dict(player.seen))
 
 
 @pytest.mark.threads
@@ -117,20 +130,10 @@ def new_background_player(bucket, proxy, mount, cache_dir):
         front.shows_renames = renames
         faults = RandomFaults((SEED, "A"), 0.1, 0, stall=0.1)
         mounted = mount(bucket, endpoint=front.endpoint, part_size=PART, commit="background",
-                        cache_dir=cache_dir, **options)
+                        cache_dir=cache_dir, log_interval="off", **options)
         front.inject(gate := Gate(faults, patience))
         return BackgroundPlayer(bucket, Side("A", mounted, faults), gate, rival, profile, SEED)
     return make
-
-
-def play_until(player, steps, *wanted):
-    with player.playing():
-        player.plant()
-        player.play(steps)
-        while not all(map(player.seen.get, wanted)):
-            player.play(3)
-        player.finish()
-    print(f"{len(player.history)} calls", dict(player.seen))
 
 
 @pytest.mark.parametrize("ttl", [0, 1, "inf"])
@@ -159,3 +162,50 @@ def test_background_commits_that_fail_lose_nothing(bucket, mount, new_background
     weights = {"write_file": 3, "mkdir": 1, "unlink": 1, "lose": 3, "be_refused": 3}
     player = new_background_player(Profile(weights, large=0), rival=mount(bucket, ttl=0), ttl=ttl)
     play_until(player, STEPS // 10, "kept as conflict", "kept as refused")
+
+
+def play_following(bucket, new_side, cache_dir, ttl, is_versioned):
+    """A `ttl` of None is the default, which is a second. The kernel rounds that up."""
+    sides = [new_side(name, 0.05, ttl=ttl, renames=name == "A",
+                      cache_dir=cache_dir if name == "BC"[SEED % 2] else None) for name in "ABC"]
+    player = FollowPlayer(bucket, sides[:2], sides[2], SEED, {0: 0, None: 2}[ttl], is_versioned)
+    play_until(player, STEPS // 2, "appends followed",
+               "reads of an old version" if is_versioned else "stale reads")
+
+
+@pytest.mark.threads
+@pytest.mark.each_store
+def test_readers_follow_their_files_and_see_no_mix(bucket, new_side, cache_dir):
+    play_following(bucket, new_side, cache_dir, ttl=0, is_versioned=False)
+
+
+def test_readers_see_no_mix_within_the_ttl(bucket, new_side, cache_dir):
+    play_following(bucket, new_side, cache_dir, ttl=None, is_versioned=False)
+
+
+@pytest.mark.minio
+@pytest.mark.parametrize("bucket", ["minio"], indirect=True)
+@pytest.mark.each_store
+def test_readers_keep_their_versions_on_a_versioned_bucket(bucket, new_side, cache_dir):
+    bucket.s3.put_bucket_versioning(Bucket=bucket.name,
+                                    VersioningConfiguration={"Status": "Enabled"})
+    play_following(bucket, new_side, cache_dir, ttl=[0, None][SEED % 2], is_versioned=True)
+
+
+@pytest.mark.threads
+@pytest.mark.each_store
+def test_logs_hold_each_record_once(bucket, new_side, cache_dir):
+    """Ceph ignores conditions on a multipart upload, so there a large log can lose a record."""
+    sides = [new_side(name, 0.05, log_interval=0.2) for name in "AB"]
+    sides.append(new_side("C", 0.05, log_interval=0.2, commit="background", cache_dir=cache_dir))
+    prefaces = {"new": b"", "old": b"." * (1000 if isinstance(bucket.server, Ceph) else PART + 1)}
+    play_until(LogPlayer(bucket, sides, sides[2], new_side("D", 0.05), SEED, prefaces), STEPS,
+               "races between mounts", "timed commits", "records followed")
+
+
+@pytest.mark.threads
+@pytest.mark.each_store
+def test_locks_lose_no_update(bucket, new_side):
+    player = LockPlayer(bucket, [new_side(name, 0.1, leases=True) for name in "ABC"], SEED)
+    play_until(player, STEPS, "contests", *(f"{counter.name} {event}" for counter in player.counters
+                                            for event in ("refused", "updated")))

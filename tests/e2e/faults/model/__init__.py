@@ -2,6 +2,10 @@
 
 from .background import BackgroundPlayer, Gate
 from .checker import Side
+from .following import FollowPlayer
+from .locks import LockPlayer
+from .logs import LogPlayer
 from .steps import Player, Profile
 
-__all__ = ["BackgroundPlayer", "Gate", "Player", "Profile", "Side"]
+__all__ = ["BackgroundPlayer", "FollowPlayer", "Gate", "LockPlayer", "LogPlayer", "Player",
+           "Profile", "Side"]

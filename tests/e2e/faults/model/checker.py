@@ -85,6 +85,19 @@ class Progress:
                                                           self.after.data)
 
 
+@dataclass
+class Bytes:
+    """Matches an object that holds these bytes, whatever its attributes."""
+
+    data: bytes
+
+    def __eq__(self, entry):
+        return isinstance(entry, Entry) and entry.data == self.data
+
+    def __repr__(self):
+        return repr(Entry(0, self.data))
+
+
 def attempt(call):
     """Return its result and its errno."""
     try:
@@ -182,6 +195,8 @@ class Checker(Game):
             self.check_bucket({})
             return
         stored = self._may_store(file, file.now)
+        if not stored and self._check_resolved(side, file, error, harmed):
+            return
         states = [self.objects.get(file.key), *stored]
         if error:
             self._excuse(error, harmed, [file])
@@ -199,6 +214,22 @@ class Checker(Game):
             self.check_kept(side, file, [Progress(now, now)], base)
         file.failed, file.touched, file.is_new = bool(error), not file.key and file.touched, False
 
+    def _check_resolved(self, side, file, error, harmed):
+        """A commit that loses a race may succeed if no bytes are lost by that. Return whether it
+        has. The file then goes on from the winner's version, which the model of logs covers."""
+        held, old, new = self.objects.get(file.key), (file.base or IMPLIED).data, file.now.data
+        if not held or not file.touched or not stat.S_ISREG(held.mode):
+            return False
+        states = [Bytes(held.data)] if new == held.data or not (old or new) else []
+        if file.has_had_appender and new.startswith(old):
+            states.append(Bytes(held.data + new[len(old):]))
+        if not states or (error and not (harmed or file.harmed)):
+            return False
+        side.abandon([file] if file.handles else [])
+        self.check_bucket({file.key: states + [held] * bool(error)})
+        self.seen["resolved races"] += not error
+        return True
+
     def check_bucket(self, allowed, own=()):
         """Each key in `allowed` must be in one of its listed states, and every other key unchanged.
         `own` are the open files that made the changes."""
@@ -213,6 +244,16 @@ class Checker(Game):
                 if file.stale and file.base:
                     file.now = replace(file.base, data=file.now.data)
             file.stale |= parent(file.key) not in after
+        for side in self.sides:
+            side.abandon(filter(self._may_follow, side.files))
+
+    def _may_follow(self, file):
+        """Whether the file may grow with another mount's append. The model of following covers
+        that, so here it is closed."""
+        held, base = self.objects.get(file.key), file.base
+        is_clean = not file.failed and (not file.touched or file.now == base)
+        return (held and base and file.stale and is_clean and len(held.data) > len(base.data)
+                and held.data.startswith(base.data))
 
     def _observe(self, allowed):
         """Bring `objects` up to date. Return the keys that have changed."""

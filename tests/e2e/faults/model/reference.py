@@ -71,6 +71,7 @@ class File:
     harmed: bool = False  # a request for it was refused, which may show at any later call
     # It may have whole parts that the mount has uploaded and dropped from memory.
     has_filled_parts: bool = False
+    has_had_appender: bool = False  # a handle with O_APPEND
     failed: bool = False
     # When it took its key. A change that was kept under that key before then is another file's.
     named_at: float = field(default_factory=time.time)

@@ -313,6 +313,9 @@ class Player(Checker):
         def predict(view):
             if flags & os.O_EXCL:
                 view.need_free(path)
+                if any(file.key == path and file.is_new for side in self.sides
+                       for file in side.files):
+                    raise Unsuitable  # its creator may hold the name's lease
             if view.find(path) and view[path].is_dir and not flags:
                 raise Unsuitable
             entry = view.need_file(path) if view.find(path) or not flags & os.O_CREAT else None
@@ -325,6 +328,7 @@ class Player(Checker):
                     file = File(path, entry, entry or fresh, is_new=not entry, touched=not entry)
                     self.side.files.append(file)
                 file.handles[descriptor] = flags
+                file.has_had_appender |= bool(flags & os.O_APPEND)
                 if flags & os.O_TRUNC:
                     file.now, file.touched = file.now.resized(0), True
                 opened.append((file, descriptor))
@@ -350,6 +354,8 @@ class Player(Checker):
         if writes and file.touched and not file.now.data and not file.is_new:
             # Without this, an emptied file is stored at the kernel's release, at an unknown time.
             self.fsync((file, descriptor))
+            if not file.handles:
+                return
         self._note("close", descriptor)
         if writes:
             self.commit(self.side, file, lambda: self.side.close(file, descriptor))
@@ -456,7 +462,7 @@ class Player(Checker):
         self.side = self.random.choice([side for side in self.sides if side is not owner])
         self.write_file(file.key, self.random.choice([len((file.base or file.now).data), None]))
         self.side = owner
-        if not file.handles[descriptor] & os.O_WRONLY:
+        if file.handles and not file.handles[descriptor] & os.O_WRONLY:
             self.read((file, descriptor), whole=True)
 
     def read_file(self, path=None):
