@@ -81,6 +81,7 @@ int cache_create(const struct cache_config *config, struct cache **out, struct e
 	if (!cache)
 		return err_nomem(err);
 	cache->store = config->store;
+	cache->leases = config->leases;
 	cache->grid.first_size = config->part_size;
 	cache->mem = config->mem;
 	cache->cores = host_cores();

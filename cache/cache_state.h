@@ -20,6 +20,7 @@ LOCK_CLASS(kept_inventory_lock);
 
 struct cache {
 	/* These do not change after cache_create(). */
+	struct lease_table *leases;
 	struct store *store;
 	struct index *index;	 /* NULL unless it is part of @store */
 	struct journal *journal; /* or NULL; if there is one, it is @store */

@@ -181,6 +181,26 @@ static int confirm_source(struct object_upload *upload, struct dirty_part *const
 	return ret;
 }
 
+/* Send the UPLOAD_FINISH @req, while no other mount can send one for the same key. */
+static int finish_in_turn(struct object_upload *upload, struct store_req *req)
+{
+	struct cache *cache = upload->cache;
+	struct lease *lease;
+	int ret = lease_acquire_for_upload(cache->leases, req->key, cache->timeout, &lease);
+
+	if (ret) {
+		req->reply.result = err_set(&req->reply.err, -EIO, "cannot take its lease");
+		req->reply.expired = true;
+		return upload_report_failure(upload, req);
+	}
+	ret = check_remote_meta(upload, req) ?: commit(upload, req, NULL);
+	if (ret)
+		lease_release_later(lease);
+	else
+		lease_release(lease);
+	return ret;
+}
+
 int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *parts,
 			unsigned count, uint64_t size)
 {
@@ -200,9 +220,7 @@ int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *
 	req.begun_with = &upload->begun_with;
 	req.seen_meta = &upload->seen_meta;
 	req.size = size;
-	ret = confirm_source(upload, parts, count) ?: check_remote_meta(upload, &req);
-	if (!ret)
-		ret = commit(upload, &req, NULL);
+	ret = confirm_source(upload, parts, count) ?: finish_in_turn(upload, &req);
 	free(receipts);
 
 	/*

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "transport/store.h"
+#include "transport/lease.h"
 
 #define CACHE_PART_MIN (5 * MIB) /* S3's minimum for all parts but the last */
 #define CACHE_PART_MAX STORE_TOKEN_MAX
@@ -42,9 +42,10 @@ enum commit_mode {
 	COMMIT_BACKGROUND, /* and commits go to a journal too; this needs a cache_dir */
 };
 
-/* The store, the fabric and the strings in @disk are borrowed, and must outlive the cache. */
+/* All that this points to is borrowed, and must outlive the cache. */
 struct cache_config {
 	struct store *store;
+	struct lease_table *leases; /* may be NULL */
 	struct fabric *fabric;
 	uint64_t mem;	      /* at least cache_min_mem() */
 	uint64_t part_size;   /* from CACHE_PART_MIN to _MAX, in steps of CACHE_PART_UNIT */

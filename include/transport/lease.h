@@ -44,6 +44,7 @@ void lease_table_destroy(struct lease_table *table);
 enum lease_kind {
 	LEASE_FLOCK,
 	LEASE_CREATE, /* the right to create the file, for O_EXCL */
+	LEASE_UPLOAD, /* the right to complete a multipart upload */
 };
 
 /* How to wait for a lock that somebody else holds. */
@@ -69,6 +70,13 @@ struct lock_wait {
  */
 int lease_acquire(struct lease_table *table, enum lease_kind kind, const char *key,
 		  struct lock_wait *wait, struct lease **out);
+
+/*
+ * Some stores enforce the conditions of a PUT, but not those that end a multipart upload. There,
+ * take a lease under which to check the condition and end the upload. Elsewhere *@out is NULL.
+ */
+int lease_acquire_for_upload(struct lease_table *table, const char *key, int64_t timeout,
+			     struct lease **out);
 
 /* Return once another node can take the lease, or after a failure. Then it lapses by itself. */
 void lease_release(struct lease *lease);

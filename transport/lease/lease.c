@@ -154,7 +154,7 @@ int lease_check_store(struct store *store, struct err *err)
 {
 	if (LEASE_KEY_SIZE - 1 > store->key_max)
 		return err_set(err, -EOPNOTSUPP, "the prefix leaves no room for a lease's name");
-	return store->prove_conditions(store, err);
+	return store->prove_conditions(store, STORE_PUT, err);
 }
 
 int lease_acquire(struct lease_table *table, enum lease_kind kind, const char *key,
@@ -179,6 +179,19 @@ int lease_acquire(struct lease_table *table, enum lease_kind kind, const char *k
 	if (ret && *err.msg)
 		log_error("cannot lock \"%s\": %s", key, err.msg);
 	return ret;
+}
+
+int lease_acquire_for_upload(struct lease_table *table, const char *key, int64_t timeout,
+			     struct lease **out)
+{
+	struct lock_wait wait = { .deadline = clock_add(clock_now(), timeout) };
+	struct store *store = table ? table->owner.store : NULL;
+	struct err err;
+
+	*out = NULL;
+	if (!store || store->prove_conditions(store, STORE_UPLOAD_FINISH, &err) == 0)
+		return 0;
+	return lease_acquire(table, LEASE_UPLOAD, key, &wait, out);
 }
 
 static void drop_holder_locked(struct lease *lease) REQUIRES(lease_lock)

@@ -26,13 +26,15 @@ void lease_owner_init(struct lease_owner *owner, struct store *store, int64_t te
 
 int lease_key_make(enum lease_kind kind, const char *name, char out[LEASE_KEY_SIZE])
 {
-	const char *label = kind == LEASE_FLOCK ? "flock:" : "create:";
+	static const char *const labels[] = {
+		[LEASE_FLOCK] = "flock:", [LEASE_CREATE] = "create:", [LEASE_UPLOAD] = "upload:"
+	};
 	uint8_t digest[CHECKSUM_MAX];
 	struct checksum sum;
 
 	if (checksum_start(&sum, CHECKSUM_SHA256))
 		return -ENOMEM;
-	checksum_update(&sum, label, strlen(label));
+	checksum_update(&sum, labels[kind], strlen(labels[kind]));
 	checksum_update(&sum, name, strlen(name));
 	hex_encode(digest, checksum_finish(&sum, digest), stpcpy(out, LEASE_PREFIX));
 	return 0;

@@ -157,9 +157,9 @@ static void submit(struct store *store, struct store_req *req)
 			 (struct s3_call_options){ .precondition = s3_plan_precondition(s3, req) });
 }
 
-static int prove_conditions(struct store *store, struct err *err)
+static int prove_conditions(struct store *store, enum store_op op, struct err *err)
 {
-	return s3_prove_put_conditions(container_of(store, struct s3, store), err);
+	return s3_prove_conditions(container_of(store, struct s3, store), op, err);
 }
 
 static size_t token_limit(struct store *store, enum store_op op)

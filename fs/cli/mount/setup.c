@@ -32,6 +32,7 @@ int mount_create_cache(struct mount *mount, enum commit_mode commit, struct err 
 	const struct options *options = mount->options;
 	struct cache_config config = {
 		.store = s3_store(mount->s3),
+		.leases = mount->leases,
 		.fabric = s3_fabric(mount->s3),
 		.mem = options->mem,
 		.part_size = options->part_size,

@@ -62,6 +62,29 @@ def test_the_loser_goes_on_behind_the_winner(bucket, ours, theirs, commit, size)
     assert not bucket.uploads()
 
 
+@pytest.mark.ceph
+def test_large_appends_take_turns_where_conditions_are_ignored(ceph_bucket, proxy, mount):
+    """The first node is held between its check of the object and the end of its upload."""
+    def append(mounted, line):
+        with open(mounted.path / "log", "ab") as log:
+            log.write(line)
+
+    def let_the_other_try(exchange):
+        others.append(pool.submit(append, second, b"two\n"))
+        wait_until(lambda: others[0].done() or fronts[1].leases, "the other node's commit")
+        exchange.relay()
+
+    ceph_bucket.put("log", old := noise(2 * PART))
+    fronts, others = [proxy(ceph_bucket.server) for _ in range(2)], []
+    first, second = (mount(ceph_bucket, endpoint=front.endpoint) for front in fronts)
+    fronts[0].inject(let_the_other_try, "complete", times=1)
+    with ThreadPoolExecutor(1) as pool:
+        append(first, b"one\n")
+        others[0].result()
+    assert ceph_bucket.get("log") == old + b"one\ntwo\n"
+    assert ceph_bucket.keys() == ["log"]
+
+
 def test_the_winner_keeps_its_attributes(bucket, ours, mount, commit):
     mounted, other = ours(**commit), mount(bucket)
     with open(mounted.path / "log", "ab", 0) as log:

@@ -84,7 +84,8 @@ def test_leases_that_nobody_wants_are_swept_up(gateway_bucket, proxy, mount):
     gateway_bucket.put(LEASE_MARK + 64 * "0", Metadata={"s3rdmafs-lease-term": "300"})
     front = proxy(gateway_bucket.server)
     front.inject(faults.edit_reply(backdate), "head", "list", when=is_lease, leases=True)
-    assert is_free(mount(gateway_bucket, endpoint=front.endpoint, rdma="off", lease=1).path / "lock")
+    sweeper = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", lease=1)
+    assert is_free(sweeper.path / "lock")
     wait_until(lambda: not leases(gateway_bucket), "the sweep")
 
 
@@ -175,7 +176,7 @@ def test_lock_fails_while_the_store_is_down_and_leaves_nothing(gateway_bucket, p
         assert can_lock(lock)
 
 
-# Each update appends its own name to the counter, and is acknowledged once every call has succeeded.
+# Each update appends its own name to the counter, and is acknowledged if every call succeeds.
 ADDER = """import fcntl, itertools, os, sys, time
 top, name, style = sys.argv[1:]
 

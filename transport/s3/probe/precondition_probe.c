@@ -345,17 +345,18 @@ static int prove(struct s3 *s3, unsigned index, struct err *err)
 		return err_set(err, -EOPNOTSUPP,
 			       "the keys may not write and delete objects at the top of the mount");
 	if (entry->finding.support != CONDITION_ENFORCED)
-		return err_set(err, -EOPNOTSUPP, "the store does not enforce %s on put",
-			       condition_header(&conditions_all[index]));
+		return err_set(err, -EOPNOTSUPP, "the store does not enforce %s on %s",
+			       condition_header(&conditions_all[index]),
+			       store_op_name(conditions_all[index].op));
 	return 0;
 }
 
-int s3_prove_put_conditions(struct s3 *s3, struct err *err)
+int s3_prove_conditions(struct s3 *s3, enum store_op op, struct err *err)
 {
 	int ret = 0;
 
 	for (unsigned i = 0; i < CONDITION_COUNT && !ret; i++)
-		if (conditions_all[i].op == STORE_PUT)
+		if (conditions_all[i].op == op)
 			ret = prove(s3, i, err);
 	if (!ret)
 		*err->msg = '\0';
