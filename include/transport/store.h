@@ -227,6 +227,14 @@ struct store_req {
 	struct write_intent intent;
 	bool write_through;
 
+	/*
+	 * GET: read the whole of whichever version the key holds, by HTTP. Set both @size and
+	 * @data.len to the room in the buffer; the store may change them. @reply.object has the
+	 * real size. The result is -EFBIG if the object does not fit, or -EOPNOTSUPP if the store
+	 * cannot read this key in that way just now.
+	 */
+	bool any_version;
+
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
 	const struct store_part *parts;
@@ -238,14 +246,6 @@ struct store_req {
 	 * nothing about what the key holds now.
 	 */
 	const char *version;
-
-	/*
-	 * GET: read the whole of whichever version the key holds, by HTTP. Set both @size and
-	 * @data.len to the room in the buffer; the store may change them. @reply.object has the
-	 * real size. The result is -EFBIG if the object does not fit, or -EOPNOTSUPP if the store
-	 * cannot read this key in that way just now.
-	 */
-	bool any_version;
 
 	/*
 	 * DELETE_MANY: the objects, sorted by key. Use store_unlink_many() instead of sending this

@@ -1,7 +1,6 @@
 """With ttl=inf nothing is asked for twice, and after a remount only listings are."""
 
 import contextlib
-import errno
 import os
 import random
 import stat
@@ -11,7 +10,7 @@ import pytest
 
 from harness import MiB, run, wait_until
 from harness.synthetic import Stored, Synthetic
-from support.mounts import INDEX_TAG, counting, fails_with, noise
+from support.mounts import INDEX_TAG, counting, noise
 
 FILES_MAX = 8192  # with mem=64M
 
