@@ -178,12 +178,13 @@ def test_a_full_gateway_says_503_and_a_mount_waits_with_its_tokens(gateway_bucke
     gateway_bucket.put("file", DATA[:MiB])
     mounted = mount(through, mem="32M", ttl="inf")
     behind.inject(gate := Gate(), when=on_key("held"))
-    with ThreadPoolExecutor(3) as pool, open(mounted.path / "file", "rb") as file:
+    (mounted.path / "file").stat()
+    with ThreadPoolExecutor(3) as pool:
         with contextlib.ExitStack() as stack:
             stack.callback(gate.open)
             pool.submit(call, through, "GET", "held")
             gate.await_requests()
-            read = pool.submit(file.read)
+            read = pool.submit((mounted.path / "file").read_bytes)
             assert call(through, "HEAD", "").status == 503
             wait_until(lambda: mounted.status()["throttled"], "the mount to be throttled")
         assert read.result() == DATA[:MiB]
