@@ -70,7 +70,11 @@ static void await_updates_locked(struct ns *ns, struct inode *inode, int64_t dea
 		;
 }
 
-/* A closed file has no readers, and gets its size from the reply that its caller is making. */
+/*
+ * A closed file gets its size from the reply that the caller is making. But another thread may open
+ * and read it while the kernel is still dropping its pages, so the next open drops the last one.
+ * That page is dropped before the last byte is fetched, as a slow store may outlast the wait.
+ */
 void ns_show_growth(struct ns *ns, struct inode *inode)
 {
 	LOCK_GUARD(&ns->lock);
@@ -78,9 +82,11 @@ void ns_show_growth(struct ns *ns, struct inode *inode)
 
 	if (inode->growths != state.growths && inode->opens) {
 		inode->tail_awaited_until = clock_now() + REQUEST_WAIT;
-		start_update_locked(ns, inode, state.grown_from, true);
+		start_update_locked(ns, inode, state.grown_from, false);
+		start_update_locked(ns, inode, state.size, true);
 	}
-	inode->growths = state.growths;
+	if (inode->opens || !inode->ever_opened)
+		inode->growths = state.growths;
 	await_updates_locked(ns, inode, inode->tail_awaited_until);
 }
 

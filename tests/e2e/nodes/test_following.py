@@ -109,6 +109,22 @@ def test_readers_that_race_with_following_see_only_the_log(gateway_bucket, mount
         assert all(seen == data + more for seen in results)
 
 
+def test_opens_that_race_with_following_see_no_padding(gateway_bucket, mount):
+    """The kernel takes a while to drop the pages of a large file, and starts at the first."""
+    def read_end(_):
+        with open(reader.path / "log", "rb", 0) as file:
+            return os.pread(file.fileno(), 4, size)
+
+    gateway_bucket.put("log", b"a" * (size := 24 * MiB + 100))
+    writer, reader = mount(gateway_bucket), mount(gateway_bucket, ttl=0)
+    with ThreadPoolExecutor(6) as pool:
+        for _ in range(3):
+            (reader.path / "log").read_bytes()
+            append(writer.path / "log", b"more")
+            assert set(pool.map(read_end, range(6))) == {b"more"}
+            size += 4
+
+
 def test_a_direct_read_follows(gateway_bucket, mount, cleanup):
     gateway_bucket.put("f", data := noise(LARGE))
     writer, reader = mount(gateway_bucket), mount(gateway_bucket, ttl=0)
