@@ -7,7 +7,9 @@
  * the reply, because that copy would hold up the transfers of the thread that brought the data.
  * Only a read of unsaved data, or of an object that has changed, keeps a thread while it waits.
  */
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "base/event.h"
 #include "base/host_limits.h"
@@ -143,12 +145,30 @@ static void reply_at_once(struct fuse_read *op, int result)
 	free(op);
 }
 
+/*
+ * A file may have shrunk without the kernel's knowledge. The kernel then takes the size from the
+ * first short reply, and ignores those of the other reads in flight. If the first lay wholly past
+ * the end, programs would read zeros up to there. So such read-ahead is refused, which no program
+ * sees: the kernel asks again for a page that it needs, by itself. Reads that bypass the page cache
+ * have a lock owner.
+ */
+static bool reads_ahead_past_end(const struct fuse_file_info *fi, size_t size, uint64_t off)
+{
+	return size > (size_t)getpagesize() && !fi->lock_owner && !(fi->flags & O_DIRECT) &&
+	       off > ns_file_size(open_file_of(fi));
+}
+
 static void op_read(fuse_req_t req, fuse_ino_t node, size_t size, off_t off,
 		    struct fuse_file_info *fi)
 {
-	struct fuse_read *op = malloc(sizeof(*op));
+	struct fuse_read *op;
 	int ret;
 
+	if (reads_ahead_past_end(fi, size, off)) {
+		fuse_reply_err(req, ENXIO);
+		return;
+	}
+	op = malloc(sizeof(*op));
 	if (!op) {
 		reply_error(req, ENOMEM);
 		return;

@@ -201,6 +201,8 @@ void ns_retire(struct ns *ns, struct inode *inode);
  */
 uint64_t ns_append_offset(struct inode *inode, uint64_t believed);
 
+uint64_t ns_file_size(const struct ns_file *open); /* quick */
+
 /* Whether the kernel has missed a change since the file was opened, and may have an old size. */
 bool ns_missed_change(const struct ns_file *open);
 

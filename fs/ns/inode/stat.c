@@ -138,6 +138,11 @@ void stat_describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *o
 	};
 }
 
+uint64_t ns_file_size(const struct ns_file *open)
+{
+	return inode_state(open->inode).size;
+}
+
 int ns_peek(struct ns *ns, struct inode *inode, struct ns_entry *out)
 {
 	LOCK_GUARD(&ns->lock);

@@ -12,9 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import faults, run, wait_until
+from harness import KiB, MiB, faults, run, wait_until
 from support.locks import TRY, can_lock, is_free, is_lease, leases
-from support.mounts import fails_with
+from support.mounts import Gate, fails_with
 
 
 @pytest.fixture
@@ -225,6 +225,25 @@ def test_file_is_written_as_if_opened_under_the_lock(gateway_bucket, mount, befo
         fcntl.flock(file, fcntl.LOCK_EX)
         file.write(b"ours")
     assert gateway_bucket.get("state") == result
+
+
+def test_locked_file_that_has_shrunk_is_not_padded(gateway_bucket, proxy, mount):
+    """The kernel learns the size from reads, and one that is past the end is answered first."""
+    front, start = proxy(gateway_bucket.server), 5 * MiB - 64 * KiB
+    gateway_bucket.put("f", b"a" * 12 * MiB)
+    with open(mount(gateway_bucket, endpoint=front.endpoint).path / "f", "r+b", 0) as file:
+        gateway_bucket.put("f", data := b"b" * (5 * MiB + 5))
+        fcntl.flock(file, fcntl.LOCK_EX)
+        front.inject(gate := Gate(), "get")
+        os.posix_fadvise(file.fileno(), start, 128 * KiB, os.POSIX_FADV_WILLNEED)
+        os.posix_fadvise(file.fileno(), 9 * MiB, 128 * KiB, os.POSIX_FADV_WILLNEED)
+        gate.await_requests()
+        gate.open()
+        assert os.pread(file.fileno(), MiB, start) == data[start:]
+    with open(file.name, "r+b", 0) as file:
+        gateway_bucket.put("f", b"c")
+        fcntl.flock(file, fcntl.LOCK_EX)
+        assert os.pread(file.fileno(), MiB, MiB) == b""
 
 
 def test_refused_locker_does_not_empty_the_holder_s_file(gateway_bucket, mount):
