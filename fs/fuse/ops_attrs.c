@@ -20,7 +20,7 @@ static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 		ret = ns_confirm_name_for_stat(request.ns, request.inode, request.caller);
 	if (!ret) {
 		ns_follow(request.ns, request.inode, fi ? open_file_of(fi) : NULL);
-		ret = ns_stat(request.ns, request.inode, &entry);
+		ret = ns_stat_for(request.ns, request.inode, request.caller, &entry);
 	}
 	reply_attr(&request, ret, &entry);
 }

@@ -324,7 +324,7 @@ struct ns_opener {
  * unless the file is only to be read, and is wholly cached.
  *
  * After -ESTALE the kernel looks the name up and opens it again, but only once. That retry succeeds
- * if the calls that name their thread are used: ns_open_for() and ns_lookup_for(). If the -ESTALE
+ * if the calls that name their thread are used, which are those that end in _for. If the -ESTALE
  * comes from another call, such as ns_open_new(), prepare for the retry with ns_expect_retry(). It
  * is for @name in the directory @inode, or for the file @inode if @name is NULL.
  */
@@ -334,6 +334,7 @@ int ns_open_for(struct ns *ns, struct inode *inode, int flags, const struct ns_o
 void ns_expect_retry(struct ns *ns, struct inode *inode, const char *name, int flags, pid_t thread);
 int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
 		  struct ns_entry *out);
+int ns_stat_for(struct ns *ns, struct inode *inode, pid_t thread, struct ns_entry *out);
 
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out);

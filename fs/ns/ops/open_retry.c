@@ -7,21 +7,27 @@
 #include "ns/inode/stat.h"
 #include "ns/lookup/newest.h"
 
-/* A retry may never come, because the program is killed or fails a check of permissions. */
+/*
+ * A retry may never reach its open: it finds no file, fails a check of permissions, or is killed.
+ * The kernel does not say so, and later lookups may then be of other system calls.
+ */
 #define RETRY_TIMEOUT (5 * SEC)
 
-/* The kernel first tries to confirm the name that it has cached, and then looks it up afresh. */
 enum {
-	LOOKUPS_IN_A_RETRY = 2
+	/* The kernel first tries to confirm the name that it has cached, and then looks it up. */
+	LOOKUPS_IN_A_RETRY = 2,
+	/* It asks again each time that another thread's lookup gets in between. */
+	LOOKUPS_MAX = 16,
 };
 
 struct open_retry {
 	pid_t thread; /* 0 for all the threads that the daemon cannot see */
-	int flags;
+	bool to_read;
 	int64_t deadline;
 	uint64_t dir, outdated; /* the serials of the parent, and of the inode whose open failed */
-	struct inode *reserved; /* holds a reference; NULL if the object had been deleted */
-	unsigned failed_lookups;
+	struct inode *reserved; /* holds a reference; NULL if no version has been found yet */
+	unsigned lookups;
+	unsigned reuses; /* how many more lookups get @reserved without a new search */
 	struct open_retry *prev, *next;
 	char name[NAME_MAX + 1];
 };
@@ -43,10 +49,11 @@ static bool is_for(const struct open_retry *retry, const struct inode *dir, cons
 static struct open_retry *find_locked(struct ns *ns, const struct inode *dir, const char *name,
 				      pid_t thread) REQUIRES(ns_lock)
 {
+	int64_t now = ns->open_retries ? clock_now() : 0;
 	struct open_retry *retry, *following;
 
 	DL_FOREACH_SAFE(ns->open_retries, retry, following) {
-		if (clock_now() > retry->deadline)
+		if (now > retry->deadline || retry->lookups > LOOKUPS_MAX)
 			drop_locked(ns, retry);
 		else if (retry->thread == thread && is_for(retry, dir, name))
 			return retry;
@@ -54,94 +61,158 @@ static struct open_retry *find_locked(struct ns *ns, const struct inode *dir, co
 	return NULL;
 }
 
+/* A thread is in one system call at a time, so its earlier retry is over. */
+static struct open_retry *add_locked(struct ns *ns, const struct inode *inode, const char *name,
+				     bool to_read, pid_t thread) REQUIRES(ns_lock)
+{
+	struct open_retry *retry;
+
+	DL_SEARCH_SCALAR(ns->open_retries, retry, thread, thread);
+	if (retry && thread)
+		drop_locked(ns, retry);
+	retry = malloc(sizeof(*retry));
+	if (!retry)
+		return NULL;
+	*retry = (struct open_retry){ .thread = thread,
+				      .to_read = to_read,
+				      .deadline = clock_now() + RETRY_TIMEOUT,
+				      .dir = (name ? inode : inode->parent)->serial,
+				      .outdated = inode->serial };
+	stpcpy(retry->name, name ?: inode->name);
+	DL_APPEND(ns->open_retries, retry);
+	return retry;
+}
+
+/* This takes over the reference to @inode. The kernel sends no open for another type of file. */
+static void reserve_locked(struct ns *ns, struct open_retry *retry, struct inode *inode,
+			   unsigned reuses) REQUIRES(ns_lock)
+{
+	if (!retry || inode->type != S_IFREG) {
+		inode_put_locked(ns, inode, 1);
+		return;
+	}
+	if (retry->reserved)
+		inode_put_locked(ns, retry->reserved, 1);
+	retry->reserved = inode;
+	retry->reuses = reuses;
+}
+
 void ns_expect_retry(struct ns *ns, struct inode *inode, const char *name, int flags, pid_t thread)
 {
 	bool to_read = !(flags & (O_ACCMODE | O_TRUNC));
-	struct inode *newest = NULL;
+	struct inode *newest;
 	int ret = newest_find(ns, inode, name, to_read, &newest);
-	/* The kernel sends no open for another type of file. */
-	bool will_open = ret ? ret == -ENOENT : newest->type == S_IFREG;
-	struct open_retry *retry = will_open ? malloc(sizeof(*retry)) : NULL;
 	LOCK_GUARD(&ns->lock);
+	struct open_retry *retry = add_locked(ns, inode, name, to_read, thread);
 
-	if (!retry) {
-		if (newest)
-			inode_put_locked(ns, newest, 1);
-		return;
-	}
-	*retry = (struct open_retry){ .thread = thread,
-				      .flags = flags,
-				      .deadline = clock_now() + RETRY_TIMEOUT,
-				      .dir = (name ? inode : inode->parent)->serial,
-				      .outdated = inode->serial,
-				      .reserved = newest };
-	stpcpy(retry->name, name ?: inode->name);
-	DL_APPEND(ns->open_retries, retry);
+	if (!ret)
+		reserve_locked(ns, retry, newest, LOOKUPS_IN_A_RETRY);
 }
 
 /* This mount may have removed or renamed the file since, or failed to store it. */
-static bool is_usable_locked(const struct open_retry *retry) REQUIRES(ns_lock)
+static bool is_reusable_locked(const struct open_retry *retry) REQUIRES(ns_lock)
 {
 	const struct inode *inode = retry->reserved;
 
-	return !inode->unlinked && is_for(retry, inode->parent, inode->name) &&
+	return retry->reuses && !inode->unlinked && is_for(retry, inode->parent, inode->name) &&
 	       !inode_state(inode).error;
 }
 
-/* Return: whether @thread's retry has lost its inode, and was dropped. *@flags are then its own. */
-static bool drop_if_unusable(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
-			     int *flags)
+/* The kernel does not keep the name, so that no later open is taken for the retry. */
+static void describe_locked(struct ns *ns, struct inode *inode, struct ns_entry *out)
+	REQUIRES(ns_lock)
 {
-	LOCK_GUARD(&ns->lock);
-	struct open_retry *retry = find_locked(ns, dir, name, thread);
-
-	if (!retry || !retry->reserved || is_usable_locked(retry))
-		return false;
-	*flags = retry->flags;
-	drop_locked(ns, retry);
-	return true;
+	inode_use_locked(ns, inode);
+	stat_describe_locked(ns, inode, out);
+	out->name_ttl = 0;
 }
 
-static bool lookup_reserved(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
-			    struct ns_entry *out)
+enum retry_lookup {
+	NOT_IN_A_RETRY,
+	ANSWERED,
+	MUST_SEARCH,
+};
+
+static enum retry_lookup begin_lookup(struct ns *ns, struct inode *dir, const char *name,
+				      pid_t thread, bool *to_read, struct ns_entry *out)
 {
 	LOCK_GUARD(&ns->lock);
 	struct open_retry *retry = find_locked(ns, dir, name, thread);
 
-	if (!retry || !retry->reserved || !is_usable_locked(retry))
-		return false;
-	inode_use_locked(ns, retry->reserved);
-	stat_describe_locked(ns, retry->reserved, out);
-	if (!retry->reserved->attached)
-		out->name_ttl = 0;
-	return true;
+	if (!retry)
+		return NOT_IN_A_RETRY;
+	retry->lookups++;
+	*to_read = retry->to_read;
+	if (!is_reusable_locked(retry))
+		return MUST_SEARCH;
+	retry->reuses--;
+	describe_locked(ns, retry->reserved, out);
+	return ANSWERED;
 }
 
-/* A retry that finds no file ends without an open. */
-static void count_failed_lookup(struct ns *ns, struct inode *dir, const char *name, pid_t thread)
+/*
+ * Only an ordinary lookup can tell that the name is free, or is a directory. If that finds a file,
+ * which is then deleted before the search, it is repeated.
+ */
+static int search_and_reserve(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
+			      bool to_read, struct ns_entry *out)
 {
-	LOCK_GUARD(&ns->lock);
-	struct open_retry *retry = find_locked(ns, dir, name, thread);
+	struct inode *newest;
+	int ret = -ENOENT;
 
-	if (retry && ++retry->failed_lookups == LOOKUPS_IN_A_RETRY)
-		drop_locked(ns, retry);
+	for (int i = 0; i < LOOKUPS_MAX && ret == -ENOENT; i++) {
+		ret = ns_lookup(ns, dir, name, thread, out);
+		if (ret ? ret != -ESTALE : !S_ISREG(out->attr.st_mode))
+			return ret;
+		if (!ret)
+			ns_forget(ns, out->inode, 1);
+		ret = newest_find(ns, dir, name, to_read, &newest);
+	}
+	if (ret)
+		return ret == -EAGAIN ? -ESTALE : ret;
+
+	LOCK_GUARD(&ns->lock);
+	describe_locked(ns, newest, out);
+	reserve_locked(ns, find_locked(ns, dir, name, thread), newest, 0);
+	return 0;
 }
 
 int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
 		  struct ns_entry *out)
 {
-	int ret, flags;
+	bool to_read;
+	enum retry_lookup step = begin_lookup(ns, dir, name, thread, &to_read, out);
+	int ret;
 
-	if (drop_if_unusable(ns, dir, name, thread, &flags))
-		ns_expect_retry(ns, dir, name, flags, thread);
-	if (lookup_reserved(ns, dir, name, thread, out)) {
-		if (out->has_grown)
-			ns_show_growth(ns, out->inode);
+	if (step == NOT_IN_A_RETRY)
+		return ns_lookup(ns, dir, name, thread, out);
+	ret = step == ANSWERED ? 0 : search_and_reserve(ns, dir, name, thread, to_read, out);
+	if (!ret && out->has_grown)
+		ns_show_growth(ns, out->inode);
+	return ret;
+}
+
+/*
+ * If the kernel checks permissions, it may ask for the attributes before an open. An ESTALE from
+ * that uses up the open's one retry, and in the retry it would reach the program.
+ */
+int ns_stat_for(struct ns *ns, struct inode *inode, pid_t thread, struct ns_entry *out)
+{
+	int ret = ns_stat(ns, inode, out);
+	struct open_retry *retry;
+
+	if (ret != -ESTALE || !ns->config.enforced || inode->type != S_IFREG)
+		return ret;
+
+	LOCK_GUARD(&ns->lock);
+	retry = find_locked(ns, inode->parent, inode->name, thread);
+	if (retry && retry->reserved == inode) {
+		stat_describe_locked(ns, inode, out);
+		out->attr_ttl = 0;
 		return 0;
 	}
-	ret = ns_lookup(ns, dir, name, thread, out);
-	if (ret)
-		count_failed_lookup(ns, dir, name, thread);
+	if (!retry || thread)
+		add_locked(ns, inode, NULL, true, thread);
 	return ret;
 }
 
@@ -150,13 +221,16 @@ enum open_attempt open_retry_take(struct ns *ns, struct inode *inode, pid_t thre
 	LOCK_GUARD(&ns->lock);
 	struct open_retry *retry =
 		inode->file ? find_locked(ns, inode->parent, inode->name, thread) : NULL;
-	bool repeats;
+	enum open_attempt attempt;
 
 	if (!retry)
 		return OPEN_FIRST;
-	repeats = inode != retry->reserved && inode->serial == retry->outdated;
+	if (inode != retry->reserved && inode->serial == retry->outdated)
+		attempt = OPEN_REPEAT;
+	else
+		attempt = retry->reserved ? OPEN_RETRY : OPEN_FIRST;
 	drop_locked(ns, retry);
-	return repeats ? OPEN_REPEAT : OPEN_RETRY;
+	return attempt;
 }
 
 void open_retry_fini(struct ns *ns)

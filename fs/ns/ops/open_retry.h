@@ -5,7 +5,8 @@
  * replace the object again, and another process's lookup may detach its inode. So the open that
  * fails finds the newest version, and reserves that inode for the calling thread. The thread's
  * lookups of the name get that inode, and its open skips all checks. The open then counts as having
- * happened when the store showed that version, which was within the same system call.
+ * happened when the store showed that version, which was within the same system call. If there was
+ * no version to reserve, a lookup that finds the file reserves one.
  *
  * Threading: any thread.
  * Blocking:  the two functions here never sleep. The others are in ns.h.

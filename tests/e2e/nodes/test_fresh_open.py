@@ -196,6 +196,24 @@ def test_an_open_succeeds_though_every_reply_is_outdated(gateway_bucket, mount, 
         open_only(flags)(path)
 
 
+def test_a_file_that_comes_and_goes_is_whole_or_missing(gateway_bucket, mount, proxy):
+    def exist_by_turns(exchange):
+        if next(turns):
+            gateway_bucket.put(name, version(next(numbers)))
+        else:
+            gateway_bucket.delete(name)
+        exchange.reply(exchange.forward())
+
+    name, numbers, front = None, itertools.count(), proxy(gateway_bucket.server)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint)
+    front.inject(exist_by_turns, "head", "get", when=lambda request: request.key == name)
+    for number, pattern in enumerate(itertools.product([False, True], repeat=4)):
+        name = f"f{number}"
+        turns = itertools.chain([True, False], pattern, itertools.repeat(False))
+        with contextlib.suppress(FileNotFoundError):
+            assert is_whole(whole(mounted.path / name))
+
+
 def test_a_stat_succeeds_though_every_listing_is_outdated(synthetic):
     def replace_first(exchange):
         store.objects[exchange.seen.key] = Stored(SMALL + 1, f"etag{next(numbers)}")
@@ -209,8 +227,8 @@ def test_a_stat_succeeds_though_every_listing_is_outdated(synthetic):
 
 
 @pytest.mark.threads
-@pytest.mark.parametrize("ttl", [0, 1])
-def test_many_opens_succeed_while_another_client_keeps_replacing(gateway_bucket, mount, ttl):
+@pytest.mark.parametrize("options", [{"ttl": 0}, {}, {"default_permissions": True}], ids=str)
+def test_many_opens_succeed_while_another_client_keeps_replacing(gateway_bucket, mount, options):
     def replace():
         for number in itertools.takewhile(lambda _: not done.is_set(), itertools.count(1)):
             gateway_bucket.fill({"f": version(number)})
@@ -220,7 +238,7 @@ def test_many_opens_succeed_while_another_client_keeps_replacing(gateway_bucket,
             use(path)
 
     gateway_bucket.put("f", version(0))
-    path, done = mount(gateway_bucket, ttl=ttl).path / "f", threading.Event()
+    path, done = mount(gateway_bucket, **options).path / "f", threading.Event()
     keeping = [read_and_check, os.stat, open_only(os.O_RDWR), open_only(os.O_WRONLY | os.O_APPEND)]
     emptying = [open_only(os.O_WRONLY | os.O_TRUNC | os.O_CREAT), open_only(os.O_RDWR), os.stat]
     with ThreadPoolExecutor(2 * len(keeping) + 1) as pool:
