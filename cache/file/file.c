@@ -110,8 +110,7 @@ void file_state(struct file *file, struct file_state *out)
 		.error = error,
 		.stored_at = file->content.stored_at,
 	};
-	out->gave_way = file->history.gave_way && out->broken && !file->unreleased &&
-			file->readers <= file->writers;
+	out->gave_way = file->history.gave_way && out->broken && !file->unreleased;
 	if (file->content.base)
 		memcpy(out->etag, file->content.base->object.etag, sizeof(out->etag));
 	if (file->content.deferred) {

@@ -45,7 +45,7 @@ struct file_state {
 	bool has_meta;
 	bool unsaved; /* it has changes or is being copied, so the store may differ */
 	bool broken;  /* an upload failed, a read found the object replaced, or see file_append() */
-	bool gave_way;	/* another client has the name, and all who had this file open are done */
+	bool gave_way;	/* another client has the name, and this file's writers are done */
 	bool lost;	/* it has been deleted, and its contents could not all be kept */
 	bool rewriting; /* it was truncated to zero, and has not been committed since */
 	bool at_work;	/* file_opener_closed() has not yet been called for some writer */

@@ -29,6 +29,14 @@ static bool is_open(struct ns *ns, struct inode *inode)
 	return inode->opens;
 }
 
+/* A writer's handle may still await its release. Any other belongs to a program that reads. */
+static bool has_been_given_up(struct ns *ns, struct inode *inode)
+{
+	LOCK_GUARD(&ns->lock);
+
+	return inode_state(inode).gave_way && inode->opens == inode->writers;
+}
+
 static int refresh(struct ns *ns, struct inode *inode)
 {
 	PIN_PATH(pin, ns, inode);
@@ -57,7 +65,7 @@ int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
 		root_marker_refresh(ns);
 		return ns_peek(ns, inode, out);
 	}
-	if (inode_state(inode).gave_way)
+	if (has_been_given_up(ns, inode))
 		return -ESTALE; /* so that the kernel looks the name up again */
 	/* An open file keeps its version, so its fstat() must not depend on the store. */
 	ret = is_open(ns, inode) ? 0 : revalidate_if_forgotten(ns, inode);

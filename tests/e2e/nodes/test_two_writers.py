@@ -2,6 +2,7 @@
 
 import errno
 import os
+import subprocess
 import stat
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -486,3 +487,13 @@ def test_a_kept_change_knows_its_base_that_was_queued(bucket, front, queueing, c
         mounted.recover("--store", "--all")
     assert sync(mounted) == 0 and mounted.kept() == []
     assert bucket.get("f") == b"base" + data
+
+
+def test_a_reader_keeps_a_file_that_has_given_way(gateway_bucket, mount):
+    """The child's copy stands for a release that the kernel has yet to send."""
+    path = mount(gateway_bucket).path / "f"
+    with (open(path, "ab") as loser, open(path, "rb", 0) as reader,
+          subprocess.Popen(["cat"], stdin=subprocess.PIPE, pass_fds=[loser.fileno()])):
+        gateway_bucket.put("f", b"theirs")
+        loser.close()
+        assert reader.read(1) == b""
