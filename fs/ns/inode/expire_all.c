@@ -26,13 +26,15 @@ static size_t gather_locked(struct ns *ns, int64_t since, struct inode **out) RE
 }
 
 /* Return: the ticket of the names' expiry. */
-static uint64_t expire(struct ns *ns)
+static uint64_t expire(struct ns *ns, enum expire_mode mode)
 {
 	LOCK_GUARD(&ns->lock);
 	int64_t now = clock_now(), since = MAX(now - ns->config.ttl, ns->kernel_expired_at);
 	struct inode **used = calloc(gather_locked(ns, since, NULL) + 1, sizeof(struct inode *));
 
 	ns->expired_at = now;
+	if (mode != EXPIRE_FOUND_LATER)
+		ns->missing_expired_at = now;
 	if (used) {
 		invalidate_attrs_locked(ns, used, gather_locked(ns, since, used));
 		ns->kernel_expired_at = MAX(ns->kernel_expired_at, now);
@@ -47,7 +49,7 @@ void expire_all(struct ns *ns, enum expire_mode mode)
 
 	if (ns->config.ttl == FOREVER)
 		return;
-	ticket = expire(ns);
+	ticket = expire(ns, mode);
 	if (mode == EXPIRE_AND_WAIT)
 		ns_await_refresh(ns, ticket, clock_now() + NAMES_WAIT_MAX);
 }

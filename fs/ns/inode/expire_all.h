@@ -19,6 +19,7 @@
 enum expire_mode {
 	EXPIRE_AND_WAIT,
 	EXPIRE_NAMES_LATER, /* for a call during which the kernel has a directory locked */
+	EXPIRE_FOUND_LATER, /* the same, but the names that were found missing are kept */
 };
 
 void expire_all(struct ns *ns, enum expire_mode mode);

@@ -86,8 +86,8 @@ int64_t missing_names_asked_at(struct ns *ns, struct inode *dir, const char *nam
 	LOCK_GUARD(&ns->lock);
 	const struct missing_name *entry = make_key(dir, name, &key) ? find_locked(ns, &key) : NULL;
 
-	if (!entry || clock_now() >= entry->expires_at || entry->asked_at <= ns->expired_at ||
-	    inode_child_locked(ns, dir, name) ||
+	if (!entry || clock_now() >= entry->expires_at ||
+	    entry->asked_at <= ns->missing_expired_at || inode_child_locked(ns, dir, name) ||
 	    name_changed_since_locked(ns, dir, name, entry->asked_at))
 		return 0;
 	return entry->asked_at;

@@ -51,6 +51,7 @@ struct ns {
 	struct create_run create_run GUARDED_BY(ns_lock);	/* across all directories */
 	struct background_rename *renames GUARDED_BY(ns_lock);	/* see ops/background.h */
 	struct flock_entry *flocks GUARDED_BY(ns_lock);		/* see locks/flock_table.h */
+	int64_t missing_expired_at GUARDED_BY(ns_lock);		/* @expired_at, for missing names */
 	int64_t kernel_expired_at GUARDED_BY(ns_lock); /* an @expired_at that the kernel knows of */
 
 	/* The last HEAD for an open file has failed or is overdue, so nobody waits for the next. */

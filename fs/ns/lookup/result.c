@@ -108,9 +108,7 @@ void result_apply_marker_locked(struct inode *dir, struct lookup_result *result)
 	dir->meta_at = result->asked_at;
 }
 
-/* If a key exists, so do all the directories above it, which then need no lookup of their own. */
-static void confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t asked_at)
-	REQUIRES(ns_lock)
+void result_confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t asked_at)
 {
 	for (; dir->parent && dir->attached && dir->validated_at < asked_at; dir = dir->parent)
 		if (!name_changed_since_locked(ns, dir->parent, dir->name, asked_at))
@@ -140,7 +138,7 @@ static void confirm_locked(struct ns *ns, struct inode *inode, struct lookup_res
 {
 	bool has_meta = result->has_meta && result_meta_fits_locked(inode, result);
 
-	confirm_parents_locked(ns, inode->parent, result->asked_at);
+	result_confirm_parents_locked(ns, inode->parent, result->asked_at);
 	if (inode->file)
 		file_learn_version_id(inode->file, &result->object, result->version_id);
 	/* Attributes can change while the ETag stays, so the ETag alone cannot confirm them. */

@@ -54,6 +54,10 @@ mode_t result_type(const struct ns *ns, const struct lookup_result *result);
 void result_revalidate_locked(struct ns *ns, struct inode *inode, struct lookup_result *result)
 	REQUIRES(ns_lock);
 
+/* A key in @dir existed at @asked_at. So did the directories above it, which need no lookup. */
+void result_confirm_parents_locked(struct ns *ns, struct inode *dir, int64_t asked_at)
+	REQUIRES(ns_lock);
+
 /* Update only the metadata of @dir from @result, unless @dir already has newer metadata. */
 void result_apply_marker_locked(struct inode *dir, struct lookup_result *result) REQUIRES(ns_lock);
 
