@@ -61,11 +61,14 @@ enum caller_intent caller_intent(pid_t thread)
 	unsigned long arguments[ARGUMENTS] = { 0 };
 
 	switch (read_call(thread, arguments)) {
+	case -1:
+		return INTENT_UNKNOWN;
 #ifdef SYS_open /* newer architectures have only the calls that take a directory */
 	case SYS_open:
-		return arguments[1] & O_CREAT ? INTENT_CREATE : INTENT_LOOK;
+		return arguments[1] & O_CREAT ? INTENT_CREATE : INTENT_OPEN;
 	case SYS_creat:
 	case SYS_mkdir:
+	case SYS_mknod:
 	case SYS_symlink:
 		return INTENT_CREATE;
 	case SYS_rename:
@@ -73,8 +76,9 @@ enum caller_intent caller_intent(pid_t thread)
 		return INTENT_RENAME;
 #endif
 	case SYS_openat:
-		return arguments[2] & O_CREAT ? INTENT_CREATE : INTENT_LOOK;
+		return arguments[2] & O_CREAT ? INTENT_CREATE : INTENT_OPEN;
 	case SYS_mkdirat:
+	case SYS_mknodat:
 	case SYS_symlinkat:
 		return INTENT_CREATE;
 #ifdef SYS_renameat

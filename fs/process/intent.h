@@ -11,13 +11,11 @@
 #include <sys/types.h>
 
 enum caller_intent {
-	/*
-	 * Any other call, such as stat(2). This is also the answer if /proc does not tell: the
-	 * thread is in another PID namespace, or the daemon has no right to trace it.
-	 */
-	INTENT_LOOK,
-	INTENT_CREATE, /* mkdir(2), symlink(2), or an open(2) with O_CREAT */
-	INTENT_RENAME, /* rename(2) or link(2); the name may be the old one or the new */
+	INTENT_UNKNOWN, /* the thread is in another PID namespace, or we may not trace it */
+	INTENT_LOOK,	/* any call but those below, such as stat(2) */
+	INTENT_OPEN,	/* an open(2) without O_CREAT */
+	INTENT_CREATE,	/* mkdir(2), mknod(2), symlink(2), or an open(2) with O_CREAT */
+	INTENT_RENAME,	/* rename(2) or link(2); the name may be the old one or the new */
 };
 
 /* @thread must be waiting for the reply to a request. */

@@ -1,48 +1,54 @@
 #include "thread_runs.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 #define PAUSE_MAX SEC
 
 enum {
 	RUN_SLOTS = 251,
-	LOOK_SLOTS = 1 << 16, /* rsync looks for thousands of names before it makes the first */
+	NAME_SLOTS = 1 << 16, /* rsync looks for thousands of names before it makes the first */
 	FILES_MIN = 3,
+	EXCLUSIVE_MIN = 6,
+	NAMES_MIN = 64,
 	UNMADE_MIN = 16,
-
-	/* A name adds to the score of a run if it was looked for, or made with O_EXCL, or both. */
-	SCORE_FOR_ONE = 1,
-	SCORE_FOR_BOTH = 11,
-	SCORE_MIN = 64,
 };
 
 struct thread_run {
 	pid_t thread;
 	uint64_t id; /* 0 if the slot is free */
 	int64_t last_at;
-	unsigned score;
-	unsigned files;			   /* made with O_EXCL, and closed before the next one */
-	uint64_t last_number, last_serial; /* of the inode of the newest such file; or 0 */
+
+	/* The new names that the thread has made, or was the first to miss. */
+	uint64_t names, exclusive_names;
+	unsigned misses[2]; /* how often each of the last two had been missed */
+
+	/* The files that it has made itself. All but the first field are about those with O_EXCL.
+	 */
+	bool makes_files;
+	unsigned closed;		   /* how many were closed before the next one was made */
+	unsigned since_rename;		   /* how many have been made since one was renamed */
+	uint64_t last_number, last_serial; /* of the inode of the newest; or 0 */
 };
 
-/* The names that a thread has looked for with no long pause, and that have not been made since. */
+/* The names that a thread has missed with no long pause, and that have not been made since. */
 struct unmade_names {
 	pid_t thread;
 	unsigned count;
 	int64_t last_at;
 };
 
-/* The first and the last thread that have looked for a missing name. */
-struct missed_look {
-	uint32_t name_hash; /* 0 if the slot is free */
-	pid_t first, last;
+struct missed_name {
+	uint32_t hash;	 /* 0 if the slot is free */
+	pid_t first;	 /* the thread that missed it first */
+	unsigned misses; /* by all threads */
 };
 
 struct thread_runs {
 	uint64_t last_id;
 	struct thread_run runs[RUN_SLOTS];
 	struct unmade_names unmade[RUN_SLOTS];
-	struct missed_look looks[LOOK_SLOTS];
+	struct missed_name missed[NAME_SLOTS];
 };
 
 int thread_runs_init(struct ns *ns)
@@ -72,16 +78,24 @@ static struct thread_run *find_run_locked(struct ns *ns, pid_t thread) REQUIRES(
 											  : NULL;
 }
 
-static struct thread_run *extend_run_locked(struct ns *ns, pid_t thread, unsigned score)
-	REQUIRES(ns_lock)
+static struct thread_run *extend_run_locked(struct ns *ns, pid_t thread) REQUIRES(ns_lock)
 {
 	struct thread_run *run = slot_of_locked(ns, thread);
 
 	if (!find_run_locked(ns, thread))
 		*run = (struct thread_run){ .thread = thread, .id = ++ns->thread_runs->last_id };
 	run->last_at = clock_now();
-	run->score = MIN(run->score + score, SCORE_MIN);
 	return run;
+}
+
+/* Return: the run that made @inode with O_EXCL; or NULL. */
+static struct thread_run *maker_of_locked(struct ns *ns, const struct inode *inode)
+	REQUIRES(ns_lock)
+{
+	for (size_t i = 0; inode->made_in_run && i < RUN_SLOTS; i++)
+		if (ns->thread_runs->runs[i].id == inode->made_in_run)
+			return &ns->thread_runs->runs[i];
+	return NULL;
 }
 
 static struct unmade_names *unmade_of_locked(struct ns *ns, pid_t thread) REQUIRES(ns_lock)
@@ -94,47 +108,68 @@ static struct unmade_names *unmade_of_locked(struct ns *ns, pid_t thread) REQUIR
 	return unmade;
 }
 
-static struct missed_look *look_at_locked(struct ns *ns, const struct inode *dir, const char *name,
-					  uint32_t *name_hash) REQUIRES(ns_lock)
+/* The slot is about @name only if it has *@hash. */
+static struct missed_name *missed_slot_locked(struct ns *ns, const struct inode *dir,
+					      const char *name, uint32_t *hash) REQUIRES(ns_lock)
 {
-	uint64_t hash = hash_text(name) ^ dir->number;
+	uint64_t full = hash_text(name) ^ dir->number;
 
-	*name_hash = hash >> 32 | 1;
-	return &ns->thread_runs->looks[hash % LOOK_SLOTS];
+	*hash = full >> 32 | 1;
+	return &ns->thread_runs->missed[full % NAME_SLOTS];
 }
 
-void thread_run_note_look_locked(struct ns *ns, struct inode *dir, const char *name, pid_t thread)
+void thread_run_note_miss_locked(struct ns *ns, struct inode *dir, const char *name, pid_t thread)
 {
-	uint32_t name_hash;
-	struct missed_look *look = look_at_locked(ns, dir, name, &name_hash);
+	uint32_t hash;
+	struct missed_name *missed = missed_slot_locked(ns, dir, name, &hash);
 
-	if (look->name_hash != name_hash) {
+	if (missed->hash != hash) {
 		struct unmade_names *unmade = unmade_of_locked(ns, thread);
 
-		*look = (struct missed_look){ .name_hash = name_hash, .first = thread };
+		*missed = (struct missed_name){ .hash = hash, .first = thread };
 		*unmade = (struct unmade_names){ thread, unmade->count + 1, clock_now() };
 	}
-	look->last = thread;
+	missed->misses += missed->misses < INT_MAX;
 }
 
-/* Extend the runs of those who have looked for the name of @inode. Return: whether anybody has. */
-static bool credit_looks_locked(struct ns *ns, const struct inode *inode, bool exclusive)
+/* A job that makes a directory among its files does not thereby show how it makes files. */
+static void count_misses(struct thread_run *run, const struct inode *inode, unsigned misses)
+{
+	if (!inode->file && run->makes_files)
+		return;
+	run->misses[1] = run->misses[0];
+	run->misses[0] = misses;
+}
+
+static void count_name(struct thread_run *run, bool exclusive)
+{
+	run->names++;
+	run->exclusive_names += exclusive;
+}
+
+/*
+ * The thread of @maker has given @inode its name. If another thread has missed that name first, as
+ * in rsync, the name counts for that thread too.
+ */
+static void note_named_locked(struct ns *ns, struct thread_run *maker, const struct inode *inode)
 	REQUIRES(ns_lock)
 {
-	unsigned score = exclusive ? SCORE_FOR_BOTH : SCORE_FOR_ONE;
-	uint32_t name_hash;
-	struct missed_look *look = look_at_locked(ns, inode->parent, inode->name, &name_hash);
+	uint32_t hash;
+	struct missed_name *missed = missed_slot_locked(ns, inode->parent, inode->name, &hash);
 	struct unmade_names *unmade;
+	struct thread_run *first;
 
-	if (look->name_hash != name_hash)
-		return false;
-	look->name_hash = 0;
-	unmade = unmade_of_locked(ns, look->first);
+	if (missed->hash != hash)
+		return;
+	missed->hash = 0;
+	unmade = unmade_of_locked(ns, missed->first);
 	unmade->count -= unmade->count > 0;
-	extend_run_locked(ns, look->first, score);
-	if (look->last != look->first)
-		extend_run_locked(ns, look->last, score);
-	return true;
+	count_misses(maker, inode, missed->misses);
+	if (slot_of_locked(ns, missed->first) == maker)
+		return;
+	first = extend_run_locked(ns, missed->first);
+	count_name(first, inode->made_in_run);
+	count_misses(first, inode, missed->misses);
 }
 
 static bool last_file_is_closed_locked(struct ns *ns, const struct thread_run *run)
@@ -148,46 +183,62 @@ static bool last_file_is_closed_locked(struct ns *ns, const struct thread_run *r
 
 void thread_run_note_made_locked(struct ns *ns, struct inode *inode, pid_t thread, bool exclusive)
 {
-	struct thread_run *run = extend_run_locked(ns, thread, 0);
-	/* git looks for the directory of a new object, and makes the object's file with O_EXCL. */
-	bool looked_for = credit_looks_locked(ns, inode, exclusive || (!inode->file && run->files));
+	struct thread_run *run = extend_run_locked(ns, thread);
 
-	if (!exclusive)
-		return;
-	run = extend_run_locked(ns, thread, looked_for ? 0 : SCORE_FOR_ONE);
-	run->files = MIN(run->files + last_file_is_closed_locked(ns, run), FILES_MIN);
-	run->last_number = inode->number;
-	run->last_serial = inode->serial;
-	inode->made_in_run = run->id;
+	run->makes_files |= inode->type == S_IFREG;
+	if (exclusive) {
+		run->closed = MIN(run->closed + last_file_is_closed_locked(ns, run), FILES_MIN);
+		run->since_rename++;
+		run->last_number = inode->number;
+		run->last_serial = inode->serial;
+		inode->made_in_run = run->id;
+	}
+	count_name(run, exclusive);
+	note_named_locked(ns, run, inode);
 }
 
 void thread_run_note_renamed_locked(struct ns *ns, struct inode *inode)
 {
-	credit_looks_locked(ns, inode, inode->made_in_run != 0);
+	struct thread_run *run = maker_of_locked(ns, inode);
+
+	if (run) {
+		run->since_rename = 0;
+		note_named_locked(ns, run, inode);
+	}
 }
 
 void thread_run_note_unlinked_locked(struct ns *ns, struct inode *inode)
 {
-	for (size_t i = 0; inode->made_in_run && i < RUN_SLOTS; i++)
-		if (ns->thread_runs->runs[i].id == inode->made_in_run)
-			ns->thread_runs->runs[i].id = 0;
+	struct thread_run *run = maker_of_locked(ns, inode);
+
+	if (run)
+		run->id = 0;
 }
 
 bool thread_run_makes_files_locked(struct ns *ns, pid_t thread)
 {
 	const struct thread_run *run = find_run_locked(ns, thread);
 
-	return run && run->files + 1 >= FILES_MIN && last_file_is_closed_locked(ns, run);
+	return run && run->closed + 1 >= FILES_MIN && last_file_is_closed_locked(ns, run);
 }
 
-bool thread_run_expects_misses_locked(struct ns *ns, pid_t thread)
+struct run_outlook thread_run_outlook_locked(struct ns *ns, struct inode *dir, const char *name,
+					     pid_t thread)
 {
 	const struct thread_run *run = find_run_locked(ns, thread);
+	uint32_t hash;
+	const struct missed_name *missed = missed_slot_locked(ns, dir, name, &hash);
+	struct run_outlook out = {
+		.misses = missed->hash == hash ? missed->misses : 0,
+		.looks_ahead = unmade_of_locked(ns, thread)->count >= UNMADE_MIN &&
+			       !(run && run->makes_files),
+		.makes_directories = run && !run->makes_files && run->names >= EXCLUSIVE_MIN &&
+				     run->misses[0] == 2,
+	};
 
-	return run && run->score == SCORE_MIN;
-}
-
-bool thread_run_looks_ahead_locked(struct ns *ns, pid_t thread)
-{
-	return unmade_of_locked(ns, thread)->count >= UNMADE_MIN;
+	if (run && (run->exclusive_names >= EXCLUSIVE_MIN || run->names >= NAMES_MIN)) {
+		out.usual_misses = MAX(run->misses[0], run->misses[1]);
+		out.will_rename = run->since_rename == 1;
+	}
+	return out;
 }

@@ -19,8 +19,8 @@
 int thread_runs_init(struct ns *ns); /* 0 or -ENOMEM */
 void thread_runs_fini(struct ns *ns);
 
-/* @thread has looked for @name, by a call such as stat(2), and has been told that it is missing. */
-void thread_run_note_look_locked(struct ns *ns, struct inode *dir, const char *name, pid_t thread)
+/* A lookup for @thread has found @name missing. */
+void thread_run_note_miss_locked(struct ns *ns, struct inode *dir, const char *name, pid_t thread)
 	REQUIRES(ns_lock);
 
 /* @thread has made @inode. @exclusive says that it is a file that was opened with O_EXCL. */
@@ -37,15 +37,27 @@ void thread_run_note_unlinked_locked(struct ns *ns, struct inode *inode) REQUIRE
  */
 bool thread_run_makes_files_locked(struct ns *ns, pid_t thread) REQUIRES(ns_lock);
 
-/*
- * Whether the next name that @thread looks for is likely to be one that is about to be made here.
- * That takes six names that it looked for and that were then made with O_EXCL, or 64 names of which
- * only one of the two is true. Another thread may have made them, as in rsync.
- */
-bool thread_run_expects_misses_locked(struct ns *ns, pid_t thread) REQUIRES(ns_lock);
+/* What is known when a thread looks up a name that may be missing. */
+struct run_outlook {
+	unsigned misses; /* how often the name has been missed so far, by any thread */
 
-/*
- * Whether @thread has just looked for sixteen different names that are all still missing, as rsync
- * does before it makes its first file. This is a weaker sign, since a job may poll that many.
- */
-bool thread_run_looks_ahead_locked(struct ns *ns, pid_t thread) REQUIRES(ns_lock);
+	/*
+	 * How often the latest names of the thread's run were missed, counting the lookup of the
+	 * call that made them. That is once for tar, and three times for rsync. It is 0 until the
+	 * run has six files that were made with O_EXCL, or 64 names of any kind.
+	 */
+	unsigned usual_misses;
+	bool will_rename; /* it renames each such file into place, and has not renamed the last */
+
+	/*
+	 * It makes no files, and has just missed sixteen names that are all still missing, as rsync
+	 * does at its start. This is a weaker sign than a run, since a job may poll that many.
+	 */
+	bool looks_ahead;
+
+	/* It makes no files, and has looked once for each of its six or more new directories. */
+	bool makes_directories;
+};
+
+struct run_outlook thread_run_outlook_locked(struct ns *ns, struct inode *dir, const char *name,
+					     pid_t thread) REQUIRES(ns_lock);

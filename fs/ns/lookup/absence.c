@@ -12,20 +12,35 @@ static enum caller_intent intent_of(struct lookup_caller *caller)
 	return caller->intent;
 }
 
-static bool trusts_old_answers(struct ns *ns, const struct lookup_caller *caller)
+static struct run_outlook outlook_of(struct ns *ns, struct inode *dir, const char *name,
+				     const struct lookup_caller *caller)
 {
-	if (!ns->config.recheck_missing)
-		return true;
-
 	LOCK_GUARD(&ns->lock);
-	return thread_run_expects_misses_locked(ns, caller->thread);
+
+	return thread_run_outlook_locked(ns, dir, name, caller->thread);
 }
 
-static bool looks_ahead(struct ns *ns, const struct lookup_caller *caller)
+/* Whether the thread is in a run, and treats this name as it did those that it went on to make. */
+static bool fits_run(const struct run_outlook *run, struct lookup_caller *caller)
 {
-	LOCK_GUARD(&ns->lock);
+	bool is_last = run->misses + 1 == run->usual_misses;
 
-	return thread_run_looks_ahead_locked(ns, caller->thread);
+	if (run->misses >= run->usual_misses)
+		return run->makes_directories && run->misses == 1 &&
+		       intent_of(caller) == INTENT_CREATE;
+	switch (intent_of(caller)) {
+	case INTENT_OPEN: /* rsync tries to open a file after it has looked for it */
+		return !is_last && run->misses;
+	case INTENT_LOOK:
+		return !is_last;
+	case INTENT_RENAME:
+		return run->will_rename;
+	case INTENT_CREATE: /* the name may be a directory on the way to what is being made */
+		return run->misses;
+	case INTENT_UNKNOWN:
+		break;
+	}
+	return true;
 }
 
 static bool is_reading(const struct path_pin *dir, const struct lookup_caller *caller)
@@ -38,36 +53,40 @@ static bool is_reading(const struct path_pin *dir, const struct lookup_caller *c
 bool absence_is_remembered(struct ns *ns, struct inode *dir, const char *name,
 			   struct lookup_caller *caller)
 {
-	return missing_names_asked_at(ns, dir, name) && trusts_old_answers(ns, caller);
+	struct run_outlook run;
+
+	if (!missing_names_asked_at(ns, dir, name))
+		return false;
+	if (!ns->config.recheck_missing)
+		return true;
+	run = outlook_of(ns, dir, name, caller);
+	return fits_run(&run, caller);
 }
 
 bool absence_is_listed(const struct path_pin *dir, const char *name,
 		       const struct listed_name *listed, struct lookup_caller *caller)
 {
 	bool in_create_run = dir_is_in_create_run(dir);
-	int64_t missed_at;
+	struct run_outlook run;
 
-	/* Whatever the ttl, a listing that no program asked for serves only to create many files.
-	 */
+	/* A listing that no program asked for serves only to create many files. */
 	if (listed->speculative && !in_create_run)
 		return false;
-	if (trusts_old_answers(dir->ns, caller))
+	if (!dir->ns->config.recheck_missing)
 		return true;
-	missed_at = missing_names_asked_at(dir->ns, dir->inode, name);
-	if (missed_at < listed->asked_at && is_reading(dir, caller))
+	if (is_reading(dir, caller) &&
+	    missing_names_asked_at(dir->ns, dir->inode, name) < listed->asked_at)
 		return true;
-	return !missed_at && in_create_run &&
-	       (looks_ahead(dir->ns, caller) || intent_of(caller) == INTENT_CREATE);
+	run = outlook_of(dir->ns, dir->inode, name, caller);
+	return fits_run(&run, caller) || (in_create_run && !run.misses &&
+					  (run.looks_ahead || intent_of(caller) == INTENT_CREATE));
 }
 
-/* Once a thread's run is long, it is not worth reading /proc to know more about it. */
-void absence_note_reported(struct ns *ns, struct inode *dir, const char *name,
-			   struct lookup_caller *caller)
+void absence_note_reported(struct ns *ns, struct inode *dir, const char *name, pid_t thread)
 {
-	if (!ns->config.recheck_missing ||
-	    (!trusts_old_answers(ns, caller) && intent_of(caller) != INTENT_LOOK))
+	if (!ns->config.recheck_missing)
 		return;
 
 	LOCK_GUARD(&ns->lock);
-	thread_run_note_look_locked(ns, dir, name, caller->thread);
+	thread_run_note_miss_locked(ns, dir, name, thread);
 }

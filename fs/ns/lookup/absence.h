@@ -6,7 +6,9 @@
  * exceptions are:
  *
  * - A mount whose user has chosen speed, by ttl= or commit=background.
- * - A thread that is in a run of new files (inode/thread_runs.h).
+ * - A thread that is in a run of new files (inode/thread_runs.h), as long as it treats the name
+ * like those that it went on to make. So one that only creates files is never spared for a stat,
+ * and one that tests for each file first is spared for one stat of a name, but not for an open.
  * - A name that has not been reported missing before, in a directory where many have just been
  *   made, if the thread is creating it or is looking ahead as rsync does. A creation makes a check
  *   of its own (create_check.h).
@@ -36,6 +38,5 @@ bool absence_is_remembered(struct ns *ns, struct inode *dir, const char *name,
 bool absence_is_listed(const struct path_pin *dir, const char *name,
 		       const struct listed_name *listed, struct lookup_caller *caller);
 
-/* @caller is about to be told that @name is missing. */
-void absence_note_reported(struct ns *ns, struct inode *dir, const char *name,
-			   struct lookup_caller *caller);
+/* @thread is about to be told that @name is missing. */
+void absence_note_reported(struct ns *ns, struct inode *dir, const char *name, pid_t thread);

@@ -280,7 +280,7 @@ int ns_lookup(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
 			      ? -ENOENT
 			      : lookup_uncached(ns, dir, &lookup, out);
 	if (ret == -ENOENT)
-		absence_note_reported(ns, dir, name, &caller);
+		absence_note_reported(ns, dir, name, thread);
 	if (!ret && out->has_grown)
 		ns_show_growth(ns, out->inode);
 	/* The kernel checks permissions against these attributes, so a guess will not do. */

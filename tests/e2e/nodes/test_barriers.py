@@ -3,8 +3,10 @@
 The barrier is the order of the test's own calls, so it takes no time at all.
 """
 
+import itertools
 import os
 import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from harness.trees import shell
 from support.mounts import counting
 
 SHARDS, FILES = 40, 120
+MANY = 80  # enough for a run of new files, however they are made
 
 
 @pytest.fixture
@@ -86,6 +89,65 @@ def test_a_rank_that_has_written_shards_finds_those_of_others(bucket, mount, wri
     bucket.fill({f"{step.name}/{name}": b"y" for name in ("theirs.tmp", "sub/theirs")})
     assert (step / "sub/theirs").read_text() == "y"
     (step / "theirs.tmp").rename(step / "theirs")
+
+
+def atomically_unless_it_exists(path):
+    if not path.exists():
+        atomically(path)
+
+
+def writes_one_more(path):
+    with open(path, "a") as file:
+        assert file.tell() == 1
+
+
+@pytest.mark.parametrize("write", [plainly, unless_it_exists, exclusively, atomically,
+                                   atomically_unless_it_exists])
+def test_a_rank_in_a_run_of_new_files_finds_those_of_others(gateway_bucket, mount, write):
+    """Only a first stat cannot be told from the test that comes before another shard."""
+    top = mount(gateway_bucket).path
+    (step := top / "step").mkdir()
+    for number in range(MANY):
+        write(step / f"ours{number}")
+    finds = [Path.read_text, writes_one_more, lambda path: path.rename(f"{path}.new"), Path.stat]
+    for number, (find, polls) in enumerate(itertools.product(finds, [False, True])):
+        if find is Path.stat and not polls and "unless" in write.__name__:
+            continue
+        write(step / f"more{number}")
+        assert f"theirs{number}" not in os.listdir(step)
+        if polls:
+            assert not (step / f"theirs{number}").exists()
+        gateway_bucket.put(f"step/theirs{number}", b"y")
+        find(step / f"theirs{number}")
+
+
+def test_a_rank_in_a_run_writes_into_another_s_new_directory(gateway_bucket, mount):
+    top = mount(gateway_bucket).path
+    (top / "step").mkdir()
+    for number in range(10):
+        atomically(top / f"step/ours{number}")
+    assert os.listdir(top) == ["step"]
+    gateway_bucket.put("out/theirs", b"y")
+    plainly(top / "out/ours")
+
+
+def test_a_rank_that_has_polled_for_many_files_finds_another(gateway_bucket, mount):
+    top = mount(gateway_bucket).path
+    for number in range(20):
+        plainly(top / f"ours{number}")
+        assert not (top / f"theirs{number}").exists()
+    assert "done" not in os.listdir(top)
+    gateway_bucket.put("done", b"y")
+    assert (top / "done").exists()
+
+
+def test_a_daemon_that_cannot_trace_a_rank_asks_again_in_its_run(gateway_bucket, mount):
+    top = mount(gateway_bucket, wrapper=["setpriv", "--bounding-set=-sys_ptrace"]).path
+    for number in range(10):
+        atomically(top / f"ours{number}")
+    assert not (top / "done").exists()
+    gateway_bucket.put("done", b"y")
+    assert (top / "done").exists()
 
 
 @pytest.fixture
