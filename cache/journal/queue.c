@@ -4,11 +4,11 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "upload/race_rule.h"
 
 enum {
 	LOOK_AHEAD = 64 /* changes */
 };
-#include "upload/race_rule.h"
 
 size_t queue_seek(const struct change_queue *queue, const char *key)
 {

@@ -60,18 +60,18 @@ static struct timespec mtime_in(const struct fields *meta)
 void dir_names_note_marker_locked(struct inode *dir, const struct fields *meta, time_t stored)
 {
 	struct dir_names *names = dir->names;
-	struct timespec old, new = mtime_in(meta);
+	struct timespec old, set = mtime_in(meta);
 
 	if (!dir->meta_at && !(names && names->knows_marker))
 		return;
 	old = dir->meta_at ? mtime_in(&dir->meta) : names->marker_mtime;
-	if (timespec_compare(old, new) == 0)
+	if (timespec_compare(old, set) == 0)
 		return;
 	/*
 	 * A mount that removes an entry first stores a missing marker, with the present time. That
 	 * is no reason to take our own later time back.
 	 */
-	if (!old.tv_sec && new.tv_sec >= stored - SKEW_MAX &&new.tv_sec <= dir->modified_at.tv_sec)
+	if (!old.tv_sec && set.tv_sec >= stored - SKEW_MAX && set.tv_sec <= dir->modified_at.tv_sec)
 		return;
 	dir->modified_at = (struct timespec){ 0 };
 	if (names)
