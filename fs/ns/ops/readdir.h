@@ -5,11 +5,6 @@
  * A handle appends each name, prefixed by a type tag, to its name spool (an append-only list that
  * spills to disk). A directory position is an offset into that spool. So seekdir() works whatever
  * has happened to the directory since.
- *
- * One name can have up to three keys, which need not be adjacent in the listing: "a", "a/" and
- * "a_$folder$". Of those that exist, only the key that sorts last is spooled, so a directory hides
- * a file of the same name. If a later key of the same name could be on the next page, the decision
- * about the earlier key waits for that page.
  */
 #pragma once
 
