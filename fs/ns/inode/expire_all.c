@@ -32,7 +32,7 @@ static uint64_t expire(struct ns *ns, enum expire_mode mode)
 	int64_t now = clock_now(), since = MAX(now - ns->config.ttl, ns->kernel_expired_at);
 	struct inode **used = calloc(gather_locked(ns, since, NULL) + 1, sizeof(struct inode *));
 
-	ns->expired_at = now;
+	ns->expired_at = ns->listings.expired_at = now;
 	if (mode != EXPIRE_FOUND_LATER)
 		ns->missing_expired_at = now;
 	if (used) {

@@ -172,13 +172,20 @@ static void note_named_locked(struct ns *ns, struct thread_run *maker, const str
 	count_misses(first, inode, missed->misses);
 }
 
+/*
+ * The kernel may release a file only after the next one has been made. So once there is little
+ * doubt about the run, it is enough that the close has stored the file.
+ */
 static bool last_file_is_closed_locked(struct ns *ns, const struct thread_run *run)
 	REQUIRES(ns_lock)
 {
 	const struct inode *last = inode_with_number_locked(ns, run->last_number);
+	struct file_state state;
 
-	return run->last_number &&
-	       (!last || last->serial != run->last_serial || !inode_state(last).at_work);
+	if (!last || last->serial != run->last_serial)
+		return run->last_number;
+	state = inode_state(last);
+	return !state.at_work || (!state.unsaved && run->closed == FILES_MIN);
 }
 
 void thread_run_note_made_locked(struct ns *ns, struct inode *inode, pid_t thread, bool exclusive)

@@ -78,7 +78,7 @@ static const char *choose_start_locked(struct listing_cache *listings, struct di
 				       int64_t now) REQUIRES(listing_lock)
 {
 	bool for_free_names = purpose == LIST_FOR_FREE_NAMES;
-	int64_t fresh_since = now - MIN(listings->ttl, LISTING_RECENT);
+	int64_t fresh_since = MAX(now - MIN(listings->ttl, LISTING_RECENT), listings->expired_at);
 	struct listing_page *page, *following;
 	const char *start = "";
 	unsigned usable = 0;

@@ -72,6 +72,7 @@ struct listing_cache {
 	bool with_meta; /* ask the store to list each object's metadata */
 
 	_Atomic int64_t file_found_at; /* when a lookup last found a file; 0 if none has */
+	_Atomic int64_t expired_at; /* no earlier page is within its ttl; see inode/expire_all.h */
 
 	struct listing_lock lock;
 	pthread_cond_t idle;	      /* signalled when @in_flight reaches 0 */
