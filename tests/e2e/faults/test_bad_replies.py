@@ -144,9 +144,9 @@ def padded_headers(size):
     return Response(200, {f"x-pad-{n}": "x" * 1000 for n in range(size // 1024)}, page().body)
 
 
-def test_a_reply_past_a_limit_is_refused_quickly(bucket, front, mount):
+def test_a_reply_past_a_limit_is_refused_quickly(gateway_bucket, front, mount):
     # After the ttl, the stat in opendir(3) would list the directory too.
-    mounted = mount(bucket, endpoint=front.endpoint, rdma="off", ttl="1h")
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", ttl="1h")
     for within, past, complaint in [
         (page(more=" " * (15 * MiB)), page(more=" " * (16 * MiB)), "body is too long"),
         (padded_headers(120 << 10), padded_headers(136 << 10), "headers are too long"),
