@@ -22,9 +22,9 @@
 struct ordered_file {
 	const char *name; /* relative to the directory; borrowed */
 	uint64_t size;
-	bool listed;   /* the store has an object under the name */
 	time_t stored; /* the store's time; 0 for a directory's marker, which is to come first */
 	struct timespec written; /* by its writer's clock; zero if that is not known */
+	bool listed;		 /* the store has an object under the name */
 	bool own;		 /* the writer was this mount */
 
 	/* It waits for the earlier files whose names start with its first @scope bytes. */

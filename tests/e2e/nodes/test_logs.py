@@ -15,9 +15,10 @@ INTERVAL = 0.02
 
 
 @pytest.fixture
-def mounted(bucket, front, mount):
-    return mount(bucket, endpoint=front.endpoint, rdma="off", log_interval=INTERVAL, timeout=2,
-                 mem="64M")
+def mounted(request, bucket, front, mount):
+    """A failing store is given up on soon, but a PUT that the gate holds is never repeated."""
+    return mount(bucket, endpoint=front.endpoint, rdma="off", log_interval=INTERVAL, mem="64M",
+                 timeout="1h" if "gate" in request.fixturenames else 2)
 
 
 @pytest.fixture
