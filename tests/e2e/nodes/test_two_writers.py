@@ -497,3 +497,16 @@ def test_a_reader_keeps_a_file_that_has_given_way(gateway_bucket, mount):
         gateway_bucket.put("f", b"theirs")
         loser.close()
         assert reader.read(1) == b""
+
+
+def test_a_winner_that_has_gone_again_fails_nobody(bucket, front, mount):
+    def rival_comes_and_goes(exchange):
+        bucket.put("f", b"theirs")
+        refusal = exchange.forward()
+        bucket.delete("f")
+        exchange.reply(refusal)
+
+    mounted = mount(bucket, endpoint=front.endpoint, rdma="off")
+    front.inject(rival_comes_and_goes, "put", times=1)
+    (mounted.path / "f").write_bytes(b"ours")
+    assert [put.status for put in front.seen("put")] == [412, 200] and bucket.get("f") == b"ours"
