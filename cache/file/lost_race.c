@@ -98,7 +98,10 @@ static int compare_dirty(struct race *race, struct range common)
 {
 	struct file *file = container_of(race, struct file_race, race)->file;
 	struct dirty_file *dirty = file->content.dirty;
+	const struct store_object *winner = &race->head.reply.object;
 
+	if (winner->size == race->size && strcmp(winner->etag, dirty->upload.failure.same_as) == 0)
+		return 0; /* the store has compared them */
 	if (common.end < dirty->base_len || (common.end < dirty->size && file->content.deferred))
 		return -ENODATA;
 	if (dirty_file_extends_base(dirty) && file_base_is_start_of(file, &race->head.reply))

@@ -56,8 +56,11 @@ static int head_source(struct move *move, struct version *source, struct store_r
 	return -ESTALE;
 }
 
-/* Send the RENAME @req. If it is refused after a lost reply, it may have happened all the same. */
-static int call_rename(struct cache *cache, struct store_req *req)
+/*
+ * Send the RENAME @req. If it is refused after a lost reply, it may have happened all the same.
+ * @moved gets the ETag that the store has given the object, if any. It is NULL for a tree.
+ */
+static int call_rename(struct cache *cache, struct store_req *req, struct store_object *moved)
 {
 	int ret = store_call(cache->store, req);
 	bool refused = ret == -ESTALE || ret == -ENOENT;
@@ -69,14 +72,16 @@ static int call_rename(struct cache *cache, struct store_req *req)
 	} else if (!refused && ret != -EOPNOTSUPP) {
 		store_report(req);
 	}
+	if (!ret && moved && *req->reply.object.etag)
+		stpcpy(moved->etag, req->reply.object.etag);
 	store_req_fini(req);
 	return ret;
 }
 
 int move_tree(struct cache *cache, const char *from, const char *to)
 {
-	return call_rename(cache,
-			   &(struct store_req){ .op = STORE_RENAME, .key = to, .source = from });
+	return call_rename(
+		cache, &(struct store_req){ .op = STORE_RENAME, .key = to, .source = from }, NULL);
 }
 
 /* Make the version that @source will be, once the store has moved it to the new key. */
@@ -102,6 +107,7 @@ static int rename_object(struct move *move, struct version *source, struct move_
 				 .size = source->object.size,
 				 .if_match = expected && *expected ? expected : NULL,
 				 .if_absent = expected && !*expected,
+				 .compares = !expected || *expected,
 				 .only_if_repeated = move->replace };
 	int ret;
 
@@ -110,7 +116,8 @@ static int rename_object(struct move *move, struct version *source, struct move_
 	if (move->old_type && type && strcmp(type, move->new_type) == 0 &&
 	    strcmp(type, move->old_type) != 0)
 		req.content_type = type;
-	ret = prepare_moved_version(move, source, prepared) ?: call_rename(move->cache, &req);
+	ret = prepare_moved_version(move, source, prepared)
+		      ?: call_rename(move->cache, &req, &prepared->base->object);
 	if (ret) {
 		version_put(prepared->base);
 		prepared->base = NULL;

@@ -28,10 +28,10 @@ static void translate_reply(struct journal *journal, struct store_req *req)
 {
 	LOCK_GUARD(&journal->lock);
 
-	if (req->op == STORE_GET || req->op == STORE_HEAD)
-		outcomes_to_provisional(&journal->outcomes, req->key, req->reply.object.etag);
-	else if (req->op == STORE_RENAME)
+	if (req->op == STORE_RENAME)
 		outcomes_move(&journal->outcomes, req->source, req->key);
+	if (req->op == STORE_GET || req->op == STORE_HEAD || req->op == STORE_RENAME)
+		outcomes_to_provisional(&journal->outcomes, req->key, req->reply.object.etag);
 	else if (req->op != STORE_UPLOAD_START && req->op != STORE_UPLOAD_COPY)
 		outcomes_drop(&journal->outcomes, req->key); /* the caller now has the real ETag */
 }

@@ -24,6 +24,7 @@ static void note_lost_race(struct object_upload *upload, const struct store_req 
 		.refused = true,
 		.lost_request = store_op_name(req->op),
 	};
+	stpcpy(upload->failure.same_as, req->reply.same_as);
 }
 
 /* Return: 0 if the data is stored; -EAGAIN, with a new precondition in @req; or the error. */
@@ -215,6 +216,7 @@ int upload_commit_parts(struct object_upload *upload, struct dirty_part *const *
 	req.parts = receipts;
 	req.part_count = count;
 	req.will_copy = upload->will_copy;
+	req.compares = upload->target->intent.kind == WRITE_WHOLE;
 	req.meta = &upload->meta;
 	req.predecessor = upload->predecessor;
 	req.begun_with = &upload->begun_with;

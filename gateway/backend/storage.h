@@ -77,6 +77,13 @@ struct rename_request {
 	const char *content_type;  /* the object's new one, or NULL */
 	const char *storage_class; /* likewise */
 	const char *client_token;  /* the same in a request that is repeated; or NULL */
+
+	/*
+	 * If this is set, a file that replaces the same bytes takes their ETag. It is an empty
+	 * string with room for the ETag that the file has after the move, and stays empty if that
+	 * is unknown.
+	 */
+	char *new_etag;
 };
 
 /* DeleteObject, or one key of a DeleteObjects. */
@@ -106,6 +113,12 @@ struct complete_request {
 	/* What the client expects of the whole object. */
 	uint64_t size;			/* or SIZE_UNKNOWN */
 	struct checksum_value checksum; /* optional */
+
+	/*
+	 * If this is set and a precondition fails, it receives the ETag of the key's object,
+	 * provided that this has just the bytes of the upload.
+	 */
+	char *same_as;
 };
 
 struct storage {
@@ -148,9 +161,9 @@ struct storage_ops {
 		    struct object_info *out, struct s3_error *error);
 
 	/*
-	 * Move an object atomically. It keeps its ETag, its time and its headers. A repeated
-	 * request succeeds for as long as the target is what it has put there. An object that
-	 * cannot be moved, but may be copied, gets NotImplemented.
+	 * Move an object atomically. It keeps its time, its headers and, but for @new_etag, its
+	 * ETag. A repeated request succeeds for as long as the target is what it has put there. An
+	 * object that cannot be moved, but may be copied, gets NotImplemented.
 	 */
 	int (*rename)(struct storage *storage, const struct rename_request *rename,
 		      struct s3_error *error);

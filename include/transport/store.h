@@ -197,6 +197,14 @@ struct store_req {
 	 */
 	const char *content_type;
 
+	/*
+	 * RENAME, UPLOAD_FINISH: a store with @renames may compare the new bytes with those that
+	 * @key holds. If they are equal, a renamed object takes that ETag instead of keeping its
+	 * own, and @reply.object has it. An upload that fails its precondition gives
+	 * @reply.same_as.
+	 */
+	bool compares;
+
 	/* PUT, COPY, UPLOAD_START: the new object's metadata, or NULL. */
 	const struct fields *meta;
 
@@ -323,6 +331,9 @@ struct store_req {
 		 * @object.mtime too. UPLOAD_START: the value to pass as @begun_with.
 		 */
 		struct fields meta;
+
+		/* See @compares: the ETag of a version that has the upload's bytes, or empty. */
+		char same_as[STORE_ETAG_SIZE];
 
 		struct store_object object; /* HEAD; a write gives only the ETag */
 		struct store_part part;	    /* UPLOAD_PART, UPLOAD_COPY */

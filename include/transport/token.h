@@ -32,6 +32,14 @@
 #define NEW_TYPE_HEADER "x-s3rdma-content-type"
 
 /*
+ * May be sent with a CompleteMultipartUpload or a RenameObject, to have the gateway compare the new
+ * bytes with those that the key holds. If they are equal, a renamed file takes that object's ETag,
+ * and an upload that fails its precondition gets the ETag in SAME_AS_HEADER.
+ */
+#define COMPARE_HEADER "x-s3rdma-compare"
+#define SAME_AS_HEADER "x-s3rdma-same-as"
+
+/*
  * Says that no transfer for the token is or will be in flight. The client may then reuse the window
  * without a fence (revoking the token's access). It comes with an error that the token did not
  * cause, or with the body of a GET whose token was declined.

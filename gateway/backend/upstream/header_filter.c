@@ -17,7 +17,8 @@ static bool has_any_prefix(const char *name, const char *const *prefixes)
 static bool is_for_gateway(const char *name)
 {
 	return strcasecmp(name, PART_OFFSET_HEADER) == 0 ||
-	       strcasecmp(name, NEW_TYPE_HEADER) == 0 || strcasecmp(name, RENAMES_HEADER) == 0;
+	       strcasecmp(name, NEW_TYPE_HEADER) == 0 || strcasecmp(name, RENAMES_HEADER) == 0 ||
+	       strcasecmp(name, COMPARE_HEADER) == 0 || strcasecmp(name, SAME_AS_HEADER) == 0;
 }
 
 /* Every protocol for S3 over RDMA has "rdma" in the names of its token and reply headers. */

@@ -8,6 +8,7 @@
 #include "s3/request/reply.h"
 #include "s3/request/stored_headers.h"
 #include "s3/request/xml_writer.h"
+#include "transport/token.h"
 
 /* The body of a CompleteMultipartUpload, as it is being parsed. */
 struct part_list {
@@ -132,6 +133,7 @@ static int complete(struct client_request *req, const struct part_list *list,
 		.count = list->count,
 		.conditions = request_conditions(req),
 		.size = SIZE_UNKNOWN,
+		.same_as = request_header(req, COMPARE_HEADER) ? req->same_as : NULL,
 	};
 
 	if (!list->count)

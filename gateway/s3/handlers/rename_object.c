@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "s3/request/reply.h"
 #include "s3/request/stored_headers.h"
 #include "transport/token.h"
 
@@ -19,12 +20,14 @@ static int parse_source(struct client_request *req, char *text, const char **out
 
 int op_rename_object(struct client_request *req)
 {
+	char etag[ETAG_SIZE] = "";
 	struct rename_request rename = {
 		.name = req->name,
 		.conditions = request_conditions(req),
 		.source_conditions = request_source_conditions(req, RENAME_SOURCE),
 		.content_type = request_header(req, NEW_TYPE_HEADER),
 		.client_token = request_header(req, "x-amz-client-token"),
+		.new_etag = request_header(req, COMPARE_HEADER) ? etag : NULL,
 	};
 	char *source;
 	int ret;
@@ -41,6 +44,8 @@ int op_rename_object(struct client_request *req)
 		      ?: request_storage_class(req, &rename.storage_class)
 		      ?: req->storage->ops->rename(req->storage, &rename, &req->error);
 	free(source);
+	if (*etag)
+		reply_etag(req, etag);
 	fields_add(&req->reply.headers, RENAMES_HEADER, "true");
 	return ret;
 }

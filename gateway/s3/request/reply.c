@@ -24,6 +24,8 @@ static void write_error(struct client_request *req)
 		return;
 	fields_add(&req->reply.headers, "Content-Type", "application/xml");
 	fields_add(&req->reply.headers, ERROR_CODE_HEADER, req->error.code);
+	if (*req->same_as)
+		fields_addf(&req->reply.headers, SAME_AS_HEADER, "\"%s\"", req->same_as);
 	strbuf_puts(xml, XML_DECLARATION);
 	xml_open(xml, "Error");
 	xml_error(xml, &req->error);

@@ -59,6 +59,7 @@ struct client_request {
 	struct fields stored_headers; /* see stored_headers.h */
 	struct transfer transfer;
 
+	char same_as[ETAG_SIZE]; /* for the SAME_AS_HEADER of an error reply, or empty */
 	struct s3_error error;
 	struct client_reply reply;
 

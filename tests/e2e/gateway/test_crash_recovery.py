@@ -128,6 +128,26 @@ def test_a_completion_that_was_killed_is_repeated_in_place(disk):
     assert (path.stat().st_ino, path.stat().st_mode) == (fresh.st_ino, fresh.st_mode)
 
 
+def test_a_rename_over_the_same_bytes_is_repeated_after_a_kill(disk):
+    def prepare(disk):
+        disk.put("k")
+        disk.put("new")
+        return "PUT", "k?renameObject", {
+            "x-amz-rename-source": "new", "x-amz-client-token": "one", "x-s3rdma-compare": "true",
+            "x-amz-rename-source-if-match": disk.ask("HEAD", "new").headers["ETag"]}
+
+    calls, (new, _) = rehearse(disk, prepare)
+    moved = nth_after(calls, "renameat2") - 1
+    assert calls[moved][:3] == ("fsync", 0, calls[moved - 1].to)
+    for nth in range(1, len(calls) + 1):
+        trial = Trial(disk, prepare)
+        trial.crash(nth)
+        restart(disk)
+        etag = trial.before[1]["k"]
+        assert disk.state()[1]["k"] == etag == trial.send().headers["ETag"]
+        assert disk.state() == (new, {"k": etag})
+
+
 @pytest.mark.parametrize("prepare", [complete, complete_in_place])
 def test_a_completion_whose_last_sync_failed_can_be_repeated(disk, prepare):
     calls, (new, _) = rehearse(disk, prepare)

@@ -27,6 +27,24 @@ def test_boto3_uploads_a_file(bucket, tmp_path):
     assert bucket.digest("k") == digest(source)
 
 
+@pytest.mark.parametrize("hint", [{}, {"x-s3rdma-part-offset": "0"}], ids=["copied", "in place"])
+def test_a_loser_is_told_of_the_same_bytes_if_it_asks(bucket, hint):
+    def same_as(headers):
+        reply = upload.complete(headers={"If-None-Match": "*", **headers})
+        assert reply.error == (412, "PreconditionFailed")
+        return reply.headers["x-s3rdma-same-as"]
+
+    compare, upload = {"x-s3rdma-compare": "true"}, Upload(bucket)
+    upload.send(1, b"data", hint)
+    etag = bucket.put("d/k", b"data")["ETag"]
+    assert (same_as({}), same_as(compare)) == (None, etag)
+    for other in b"dat4", b"data and more":
+        bucket.put("d/k", other)
+        assert same_as(compare) is None
+    assert upload.complete(headers=compare).status == 200 and bucket.get("d/k") == b"data"
+    assert private(bucket.server, "uploads") == private(bucket.server, "tmp") == []
+
+
 @pytest.mark.threads
 def test_parts_come_in_any_order_and_outlast_a_restart(new_gateway, new_bucket):
     bucket = new_bucket(new_gateway())

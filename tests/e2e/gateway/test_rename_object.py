@@ -52,6 +52,20 @@ def test_a_renamed_object_is_the_same_but_for_a_new_type(bucket, by_hand):
     assert described(bucket, "k")["etag"] != before["etag"]
 
 
+def test_a_file_takes_the_etag_of_the_same_bytes_if_asked(bucket):
+    compare = {"x-s3rdma-compare": "true", "x-amz-client-token": "one"}
+    for data, headers, takes in ((b"data", {}, False), (b"dat4", compare, False),
+                                 (b"data", compare, True)):
+        old = call(bucket, "PUT", "k", {}, b"data").headers["ETag"]
+        own = call(bucket, "PUT", "d/k", {"x-amz-meta-a": "b"}, data).headers["ETag"]
+        reply, now = rename(bucket, "d/k", "k", headers), described(bucket, "k")
+        assert (now["etag"], now["body"], now["x-amz-meta-a"]) == (old if takes else own, data, "b")
+        assert reply.headers["ETag"] == (now["etag"] if headers else None)
+    assert rename(bucket, "d/k", "k", compare).headers["ETag"] == old
+    (directory(bucket) / "k").write_bytes(b"edited")
+    assert "ETag" not in rename(bucket, "d/k", "k", compare).headers
+
+
 def test_a_replaced_file_passes_on_its_mode(bucket):
     bucket.put("new", b"new")
     bucket.put("k", b"old")

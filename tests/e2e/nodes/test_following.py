@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MiB, run, wait_until
+from harness import MiB, faults, run, wait_until
 from support.direct_client import DirectClient
 from support.mounts import PART, Gate, counting, fails_with, moved, noise
 
@@ -153,17 +153,46 @@ def test_an_open_file_shows_a_chmod_of_a_large_object(bucket, mount):
 
 @pytest.mark.each_store
 def test_the_same_bytes_may_be_stored_again(bucket, mount):
+    def by_rename():
+        (writer.path / "tmp").write_bytes(data)
+        (writer.path / "tmp").rename(writer.path / "f")
+
     writer, reader = mount(bucket), mount(bucket, ttl=0)
     (writer.path / "source").write_bytes(data := noise(LARGE))
     for store in (lambda: (writer.path / "f").write_bytes(data),
                   lambda: run("cp", writer.path / "source", writer.path / "f"),
-                  lambda: bucket.put("f", data)):
+                  lambda: bucket.put("f", data), by_rename):
         store()
         with opened(reader.path / "f") as file:
             store()
             assert os.pread(file.fileno(), 100, PART) == data[PART:PART + 100]
             assert os.path.samestat(os.fstat(file.fileno()), (reader.path / "f").stat())
         bucket.put("f", b"other")
+
+
+@pytest.mark.parametrize("way", ["lost reply", "copy", "background", "upstream"])
+def test_the_same_bytes_may_be_renamed_over_it(gateway_bucket, relay, mount, proxy, cache_dir, way):
+    bucket, front, data = gateway_bucket, proxy(gateway_bucket.server), noise(LARGE)
+    bucket.put("f", data)
+    front.shows_renames = way != "copy"
+    if way == "lost reply":
+        front.inject(faults.lose_reply, "rename", times=1)
+    options = {}
+    if way == "background":  # with so little memory, the file is too large to be queued
+        options = {"commit": "background", "cache_dir": cache_dir, "mem": "32M", "part_size": "5M"}
+    writer = (mount(relay(bucket.server).view(bucket)) if way == "upstream" else
+              mount(bucket, endpoint=front.endpoint, **options))
+    with opened(mount(bucket, ttl=0).path / "f") as file:
+        (writer.path / "tmp").write_bytes(data)
+        with opened(writer.path / "tmp", os.O_RDWR) as moved_file:
+            with counting(writer) as made:
+                (writer.path / "tmp").rename(writer.path / "f")
+                run(writer.program, "sync", writer.path)
+            assert bucket.keys() == ["f"] and made["copy" if way == "copy" else "rename"]
+            assert os.pread(file.fileno(), 100, PART) == data[PART:PART + 100]
+            moved_file.write(b"patch")
+    run(writer.program, "sync", writer.path)
+    assert (bucket.get("f") == b"patch" + data[5:]) is True
 
 
 @pytest.mark.parametrize("size", [3 * PART, 5 * PART], ids=["held", "streamed"])

@@ -166,19 +166,32 @@ def test_the_same_patch_is_a_lost_update(bucket, nodes):
 
 
 @pytest.mark.each_store
-def test_dropped_parts_are_proved_by_their_md5(bucket, mount):
+def test_dropped_parts_are_proved_the_same(bucket, mount):
+    """Their ETags are MD5 sums, except on the gateway, which compares the bytes itself."""
     mounted, data = mount(bucket, mem="32M", part_size="5M"), noise(30 * MiB)
     with fails_with(errno.ESTALE), start(mounted.path / "other", data):
         bucket.put("other", with_same_crc(data, 6 * MiB))
-    file = start(mounted.path / "same", data)
-    bucket.put("same", data)
-    if bucket.server.transport == "http":
-        file.close()
-        assert causes(mounted) == [("other", "conflict")] and len(bucket.uploads()) == 1
-    else:  # the gateway's ETags are made from CRCs
-        with fails_with(errno.ESTALE):
-            file.close()
+    with start(mounted.path / "same", data):
+        bucket.put("same", data)
+    assert causes(mounted) == [("other", "conflict")] and len(bucket.uploads()) == 1
     assert "cannot prove" in mounted.log()
+
+
+def test_the_gateways_proof_holds_for_one_winner(gateway_bucket, relay, mount, proxy):
+    def replace(exchange):
+        gateway_bucket.put("replaced", with_same_crc(data, MiB))
+        exchange.relay()
+
+    front, data = proxy(gateway_bucket.server), noise(30 * MiB)
+    front.shows_renames = True
+    small = {"mem": "32M", "part_size": "5M"}
+    relayed = mount(relay(gateway_bucket.server).view(gateway_bucket), **small)
+    with start(relayed.path / "same", data):
+        gateway_bucket.put("same", data)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, **small)
+    with fails_with(errno.ESTALE), start(mounted.path / "replaced", data):
+        gateway_bucket.put("replaced", data)
+        front.inject(replace, "head", times=1, when=lambda _: front.seen("complete"))
 
 
 @pytest.mark.parametrize("last", [b"same", b"else"])

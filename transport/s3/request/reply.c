@@ -34,6 +34,8 @@ enum s3_verdict s3_read_reply(struct s3_call *call)
 	 */
 	if (http->overflowed)
 		call->retry_limit = S3_FEW_ATTEMPTS;
+	if (http->status == 412 && call->req->compares)
+		s3_copy_etag(s3_reply_header(call, SAME_AS_HEADER), call->req->reply.same_as);
 	if (!http->overflowed && (!http_succeeded(http) || s3_holds_error(http)))
 		return s3_read_error(call);
 	return conclude(call, s3_operations[call->req->op].read(call));

@@ -13,7 +13,7 @@
 /* A transfer that moves at least this many bytes a second is never cut off by the deadline. */
 #define SLOWEST_LINK (32 * KIB)
 
-/* The bytes a second at which a slow store assembles the parts of a multipart upload. */
+/* The bytes a second at which a slow store assembles an upload's parts, or compares two files. */
 #define SLOWEST_JOIN (32 * MIB)
 
 /* The bytes a second at which a slow store makes one copy, while it makes many others too. */
@@ -35,7 +35,9 @@ static int64_t silent_work_time(const struct s3_call *call)
 		       SEC;
 	if (req->op == STORE_DELETE_MANY)
 		return (int64_t)req->victim_count * SLOWEST_DELETE;
-	return req->op == STORE_UPLOAD_FINISH ? (int64_t)(req->size / SLOWEST_JOIN) * SEC : 0;
+	if (req->op == STORE_UPLOAD_FINISH || req->compares)
+		return (int64_t)(req->size / SLOWEST_JOIN) * SEC;
+	return 0;
 }
 
 /* Backdate the start of the call's time-out by time already lost. outage.h says when. */

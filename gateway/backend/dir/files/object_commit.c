@@ -144,13 +144,13 @@ static int apply_put(struct key_change *change, const struct new_object *object,
 /*
  * Of several clients that race with the same If-Match, just one must win, so such a write always
  * gives a new ETag. A mount sends that condition with every commit, and needs no such rule.
+ * A copy has its source's ETag, except that a mount's may be a rename over the same bytes.
  */
 static bool may_keep_etag(const struct conditional_headers *conditions,
 			  const struct record_content *content)
 {
-	return !content->etag &&
-	       (!conditions->match ||
-		(content->headers && fields_get(content->headers, STORE_WRITE_ID)));
+	return (content->headers && fields_get(content->headers, STORE_WRITE_ID)) ||
+	       (!content->etag && !conditions->match);
 }
 
 /* A record that has no room for the inherited ETag does without it. */

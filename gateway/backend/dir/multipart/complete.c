@@ -7,6 +7,7 @@
 #include "backend/dir/files/file_ops.h"
 #include "backend/dir/files/object_commit.h"
 #include "backend/dir/files/object_lookup.h"
+#include "backend/dir/files/same_bytes.h"
 #include "backend/dir/multipart/in_place_file.h"
 #include "backend/dir/multipart/parts.h"
 
@@ -181,9 +182,32 @@ static int visit_parts(const struct stored_upload *upload, const struct complete
 	return ret;
 }
 
-/* Build the object, in the in-place file if possible and otherwise in a new one, and commit it. */
+/*
+ * Commit @object, unless it @has_lost already. The comparison tells a client only what a GET would,
+ * and the gateway's one key pair may read every object.
+ */
+static int commit_or_compare(struct served_root *root, const struct complete_request *complete,
+			     const struct new_object *object, bool has_lost,
+			     struct object_info *out, struct s3_error *error)
+{
+	const struct object_name *name = &complete->name;
+	int ret = has_lost ? -ESTALE
+			   : object_commit(root, name, &complete->conditions, object, out, error);
+	struct object_info winner;
+
+	if (ret == -ESTALE && complete->same_as &&
+	    object_has_same_bytes(root, name, object->file->fd, object->content.checksum, &winner))
+		stpcpy(complete->same_as, winner.etag);
+	return ret;
+}
+
+/*
+ * Build the object, in the in-place file if possible and otherwise in a new one, and commit it.
+ * With @has_lost, @error holds a failed precondition, and the object is built only to be compared.
+ */
 static int join(const struct stored_upload *upload, const struct complete_request *complete,
-		const struct part_totals *totals, struct object_info *out, struct s3_error *error)
+		const struct part_totals *totals, bool has_lost, struct object_info *out,
+		struct s3_error *error)
 {
 	struct temp_entry file;
 	const struct new_object object = { &file,
@@ -202,10 +226,9 @@ static int join(const struct stored_upload *upload, const struct complete_reques
 		ret = temp_create_file(upload->root, &file)
 			      ?: visit_parts(upload, complete, copy_part, file.fd);
 	if (ret)
-		ret = s3_error_from_errno(error, ret, "cannot join the parts");
+		ret = has_lost ? -ESTALE : s3_error_from_errno(error, ret, "cannot join the parts");
 	else
-		ret = object_commit(upload->root, &complete->name, &complete->conditions, &object,
-				    out, error);
+		ret = commit_or_compare(upload->root, complete, &object, has_lost, out, error);
 	if (in_place && !temp_is_moved(&file))
 		visit_parts(upload, complete, clear_gap, file.fd);
 	if (in_place)
@@ -226,6 +249,7 @@ static int finish(const struct stored_upload *upload, const struct complete_requ
 {
 	struct part_totals totals = { 0 };
 	SCOPED_FD dir = -1;
+	bool has_lost;
 	int ret;
 
 	digest_parts(complete, &totals);
@@ -240,7 +264,8 @@ static int finish(const struct stored_upload *upload, const struct complete_requ
 	if (!ret)
 		ret = object_precheck(upload->root, &complete->name, &(struct fields){ 0 },
 				      &complete->conditions, error);
-	return ret ?: join(upload, complete, &totals, out, error);
+	has_lost = ret == -ESTALE && complete->same_as;
+	return ret && !has_lost ? ret : join(upload, complete, &totals, has_lost, out, error);
 }
 
 int dir_complete_upload(struct storage *storage, const struct complete_request *complete,

@@ -4,6 +4,10 @@
  * that is on disk, the second step moves the source. So a crash leaves the old state or the new,
  * and a request that is repeated finds its id at the target. The exception is a new storage class,
  * which is only a label, and comes with the mark.
+ *
+ * If the request has @new_etag, the first step goes on to compare the two files, without the lock.
+ * If they are equal, the second gives the source the target's ETag just before the move, so that
+ * the target's readers never see another. A crash can leave the source in place with that ETag.
  */
 #include "backend/dir/operations/rename_object.h"
 
@@ -17,6 +21,7 @@
 #include "backend/dir/files/key_tree.h"
 #include "backend/dir/files/object_lookup.h"
 #include "backend/dir/files/permissions.h"
+#include "backend/dir/files/same_bytes.h"
 #include "backend/dir/files/xattr_record.h"
 
 #define ATTEMPTS_MAX 4
@@ -31,11 +36,17 @@ struct rename_end {
 	struct stat st;		 /* if it is a file */
 };
 
+/* The ETags of a source and a target that have been found to have the same bytes, or empty. */
+struct equal_ends {
+	char source[ETAG_SIZE], target[ETAG_SIZE];
+};
+
 struct rename_step {
 	struct served_root *root;
 	const struct rename_request *request;
 	const char *id;
 	bool is_tree;
+	struct equal_ends *equal; /* NULL unless the files are to be compared */
 
 	int bucket;
 	struct rename_end source, target;
@@ -46,6 +57,7 @@ struct rename_step {
 		RENAME_MARKED,
 		RENAME_MOVED,
 	} progress;
+	const struct rename_end *retagged; /* the moved file, if its new ETag may need a sync */
 	struct s3_error *error;
 };
 
@@ -67,6 +79,9 @@ static int check_source(struct rename_step *step)
 	const struct rename_end *source = &step->source;
 	int found;
 
+	/* The conditions held at the mark, and an earlier attempt may have changed the ETag. */
+	if (step->equal && step->progress == RENAME_MARKED)
+		return 0;
 	if (source->is_object)
 		return copy_check_source(&request->source_conditions, &source->info, step->error);
 	found = source->fd < 0 ? 0
@@ -93,6 +108,10 @@ static int examine(struct rename_step *step)
 		return ret;
 	if (target->fd >= 0 && record_has_rename(target->fd, NULL, step->id)) {
 		step->progress = RENAME_MOVED;
+		if (step->equal && record_has_rename(target->fd, &target->st, step->id)) {
+			stpcpy(request->new_etag, target->info.etag);
+			step->retagged = target;
+		}
 		return 0;
 	}
 	if (source->fd >= 0 &&
@@ -116,16 +135,16 @@ static int explain(struct rename_step *step, int errnum)
 }
 
 /*
- * The file keeps its ETag, which would otherwise change with its ctime. A new content type applies
+ * The record has the @etag, which would otherwise change with the ctime. A new content type applies
  * only once the file has lost its present name, so the name must change for that.
  */
-static int mark_file(struct rename_step *step)
+static int write_mark(struct rename_step *step, const char *etag)
 {
 	const struct rename_request *request = step->request;
 	const struct rename_end *source = &step->source;
 	struct record_content content = { .headers = &step->headers,
 					  .checksum = &source->info.checksum,
-					  .etag = source->info.etag,
+					  .etag = etag,
 					  .modified = source->info.mtime,
 					  .rename = step->id };
 	struct fields retyped = { 0 };
@@ -150,7 +169,35 @@ static int mark_file(struct rename_step *step)
 		ret = fields_error(content.headers)
 			      ?: record_restamp_file(source->fd, &source->st, &content);
 	fields_free(&retyped);
-	return ret ?: inherit_permissions(step->root, &request->name, source->fd);
+	return ret;
+}
+
+static int mark_file(struct rename_step *step)
+{
+	return write_mark(step, step->source.info.etag)
+		       ?: inherit_permissions(step->root, &step->request->name, step->source.fd);
+}
+
+static void compare_ends(struct rename_step *step)
+{
+	const struct object_info *source = &step->source.info;
+	struct object_info target;
+
+	if (step->target.is_object && strcmp(source->etag, step->target.info.etag) != 0 &&
+	    object_has_same_bytes(step->root, &step->request->name, step->source.fd,
+				  &source->checksum, &target)) {
+		stpcpy(step->equal->source, source->etag);
+		stpcpy(step->equal->target, target.etag);
+	}
+}
+
+/* Return: whether the source has been given the target's ETag. It can move without that too. */
+static bool take_target_etag(struct rename_step *step) REQUIRES(dir_names_lock)
+{
+	return step->equal && step->target.is_object &&
+	       strcmp(step->equal->source, step->source.info.etag) == 0 &&
+	       strcmp(step->equal->target, step->target.info.etag) == 0 &&
+	       !write_mark(step, step->target.info.etag);
 }
 
 /* Foresee what is in the way of the move, so that a hopeless rename leaves the source unmarked. */
@@ -208,14 +255,20 @@ static int move(struct rename_step *step) REQUIRES(dir_names_lock)
 		return 0;
 	path_log_move(step->root, &name, source->path);
 	ret = make_room(step);
+	if (!ret && take_target_etag(step))
+		step->retagged = source;
 	if (!ret && renameat2(source->parent, path_leaf(source->path), target->parent,
 			      path_leaf(target->path), target->fd < 0 ? RENAME_NOREPLACE : 0))
 		ret = -errno;
 	if (ret) {
+		if (step->retagged)
+			write_mark(step, source->info.etag);
 		path_prune(step->bucket, target->path, &target->parent);
 		return explain(step, ret);
 	}
 	path_prune(step->bucket, source->path, &source->parent);
+	if (step->equal)
+		stpcpy(step->request->new_etag, (step->retagged ? target : source)->info.etag);
 	step->progress = RENAME_MOVED;
 	return 0;
 }
@@ -227,7 +280,8 @@ static int sync_step(struct rename_step *step)
 	if (step->progress != RENAME_MOVED)
 		return fsync(step->source.fd) ? s3_error_sys(step->error, "cannot sync the object")
 					      : 0;
-	ret = root_sync_change(step->target.parent, step->error);
+	ret = step->retagged ? root_sync_change(step->retagged->fd, step->error) : 0;
+	ret = ret ?: root_sync_change(step->target.parent, step->error);
 	if (!ret && step->source.parent >= 0)
 		ret = root_sync_change(step->source.parent, step->error);
 	return ret;
@@ -247,6 +301,8 @@ static int run_step(const struct rename_step *plan, bool marking, bool *moved)
 	*moved = step.progress == RENAME_MOVED;
 	if (!ret && (marking || *moved))
 		ret = sync_step(&step);
+	if (!ret && marking && !*moved && step.equal)
+		compare_ends(&step);
 	fields_free(&step.headers);
 	fd_close(&step.target.parent);
 	fd_close(&step.target.fd);
@@ -315,11 +371,14 @@ static int make_id(const struct rename_request *request, char id[ETAG_SIZE])
 int dir_rename(struct storage *storage, const struct rename_request *request,
 	       struct s3_error *error)
 {
+	bool is_tree = !*path_leaf(request->source_key);
+	struct equal_ends equal = { "", "" };
 	char id[ETAG_SIZE];
 	const struct rename_step plan = { .root = root_of(storage),
 					  .request = request,
 					  .id = id,
-					  .is_tree = !*path_leaf(request->source_key),
+					  .is_tree = is_tree,
+					  .equal = request->new_etag && !is_tree ? &equal : NULL,
 					  .bucket = -1,
 					  .source = { .fd = -1, .parent = -1 },
 					  .target = { .fd = -1, .parent = -1 },

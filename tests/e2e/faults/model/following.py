@@ -8,7 +8,7 @@ import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from harness import Gateway, KiB, MiB, wait_until
+from harness import KiB, MiB, wait_until
 from support.mounts import noise
 
 from .checker import attempt
@@ -268,10 +268,7 @@ class FollowPlayer(Game):
             """Such tools copy the metadata that they do not know onto the new bytes."""
             self.bucket.put(name, lineage.data, Metadata=head["Metadata"])
 
-        calls, head = [in_place], self.bucket.head(name)
-        # On the gateway a renamed file brings its own ETag, whatever its bytes are.
-        if not is_rewrite or not isinstance(self.bucket.server, Gateway):
-            calls.append(by_rename)
+        calls, head = [in_place, by_rename], self.bucket.head(name)
         if head and head["ContentLength"] != len(lineage.data):
             calls.append(by_another_tool)
         call = self.random.choice(calls)

@@ -58,6 +58,12 @@ int s3_bad_reply(struct s3_call *call, const char *what)
 	return err_set(&call->req->reply.err, -EBADMSG, "the store's reply %s", what);
 }
 
+void s3_add_comparison(struct s3_call *call)
+{
+	if (call->req->compares && call->s3->store.renames)
+		fields_add(&call->attempt.headers, COMPARE_HEADER, "true");
+}
+
 int s3_copy_etag(const char *text, char out[STORE_ETAG_SIZE])
 {
 	size_t len = strlen(text);

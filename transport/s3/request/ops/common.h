@@ -10,6 +10,9 @@ void s3_add_key(struct strbuf *path, const struct s3_call *call, const char *key
 /* Add the request's If-Match or If-None-Match header, in the form that the store accepts. */
 void s3_add_conditions(struct s3_call *call);
 
+/* Ask for the comparison of struct store_req's @compares, if the store is one that makes it. */
+void s3_add_comparison(struct s3_call *call);
+
 /* Send the attempt's XML as the body, with the checksum that S3 requires of such a request. */
 void s3_add_checksummed_xml(struct s3_call *call);
 

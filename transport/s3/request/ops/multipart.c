@@ -61,6 +61,7 @@ void s3_build_upload_finish(struct s3_call *call, struct fields *query)
 	struct strbuf *xml = &call->attempt.xml;
 
 	s3_add_conditions(call);
+	s3_add_comparison(call);
 	fields_add(&call->attempt.headers, "content-type", "application/xml");
 	if (kind == CHECKSUM_CRC64NVME)
 		fields_add(&call->attempt.headers, "x-amz-checksum-type", "FULL_OBJECT");

@@ -34,6 +34,7 @@ void s3_build_rename(struct s3_call *call, struct fields *query)
 		fields_addf(headers, "x-amz-rename-source-if-match", "\"%s\"", req->source_etag);
 	if (req->content_type)
 		fields_add(headers, NEW_TYPE_HEADER, req->content_type);
+	s3_add_comparison(call);
 	s3_write_storage_class(call);
 	fields_add(headers, "x-amz-client-token", call->client_token);
 }
@@ -43,5 +44,6 @@ int s3_read_rename(struct s3_call *call)
 {
 	if (!*s3_reply_header(call, RENAMES_HEADER))
 		return s3_bad_reply(call, "does not confirm the rename");
-	return 0;
+	return *s3_reply_header(call, "etag") ? s3_read_etag(call, call->req->reply.object.etag)
+					      : 0;
 }
