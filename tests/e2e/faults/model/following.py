@@ -1,6 +1,7 @@
 """Readers that stay open, or mapped, while several mounts change their files. No reader may see a
 mix of two versions, and a fresh open must give a whole one."""
 
+import contextlib
 import errno
 import itertools
 import os
@@ -251,6 +252,12 @@ class FollowPlayer(Game):
         finally:
             os.close(descriptor)
 
+    def _rename(self, old, new):
+        """A retry is conditional on the target that the mount has seen. If that may be stale, a
+        fault can rightly end in EIO."""
+        with self.side.faults.paused() if self.staleness else contextlib.nullcontext():
+            os.rename(self._at(old), self._at(new))
+
     def _expect_novel(self, data):
         if not self.timelines.is_novel(data):
             raise Unsuitable
@@ -262,7 +269,7 @@ class FollowPlayer(Game):
 
         def by_rename():
             self._write("temporary", os.O_CREAT | os.O_EXCL, (0, lineage.data))
-            os.rename(self._at("temporary"), self._at(name))
+            self._rename("temporary", name)
 
         def by_another_tool():
             """Such tools copy the metadata that they do not know onto the new bytes."""
@@ -331,7 +338,7 @@ class FollowPlayer(Game):
         old = self._pick(self._names())
         new = self._pick(name for name in NAMES if name != old)
         self._note("rename", old, new, "->")
-        self._change(lambda: os.rename(self._at(old), self._at(new)),
+        self._change(lambda: self._rename(old, new),
                      {new: self.timelines.current(old).lineage, old: None})
 
     def unlink(self):
