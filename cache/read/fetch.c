@@ -5,7 +5,6 @@
 #include "base/clock.h"
 #include "base/hash.h"
 #include "base/thread.h"
-#include "disk/block_cache.h"
 #include "memory/budget.h"
 #include "readahead.h"
 
@@ -48,184 +47,6 @@ struct range fetch_aligned_range(const struct version *version, struct range ran
 bool fetch_disk_is_behind(const struct cache *cache)
 {
 	return cache->disk_write_backlog > cache->mem / 4;
-}
-
-static struct block_cache_key disk_key(const struct version *version)
-{
-	return (struct block_cache_key){ version->key, &version->object };
-}
-
-bool fetch_is_on_disk(struct version *version, struct range range)
-{
-	return block_cache_has(version->cache->disk, disk_key(version), range);
-}
-
-/*
- * Look for the blocks of @piece under the name of the earlier version that @version has inherited
- * them from. Return: as block_cache_read().
- */
-static struct range read_inherited(const struct version *version, struct disk_piece piece)
-{
-	uint64_t size = version->cached_as->size;
-	uint64_t shared = size == version->object.size ? size : align_down(size, CACHE_BLOCK_SIZE);
-	struct range missing = { MAX(piece.range.start, MIN(piece.range.end, shared)),
-				 piece.range.end };
-
-	piece.range.end = missing.start;
-	if (range_len(piece.range))
-		range_widen(&missing, block_cache_read(version->cache->disk,
-						       (struct block_cache_key){
-							       version->key, version->cached_as },
-						       &piece));
-	return missing;
-}
-
-/*
- * Read the object's bytes @range from the disk cache into @buf, which must be pinned. Return: the
- * piece that the disk cache lacked, which has to come from the store.
- */
-static struct disk_piece read_from_disk(struct version *version, struct range range,
-					struct buf *buf)
-{
-	struct disk *disk = version->cache->disk;
-	struct disk_piece piece = { range, buf->data, buf };
-
-	if (block_cache_enabled(disk))
-		piece.range = block_cache_read(disk, disk_key(version), &piece);
-	if (block_cache_enabled(disk) && version->cached_as && range_len(piece.range))
-		piece.range = read_inherited(
-			version,
-			(struct disk_piece){ piece.range,
-					     buf->data + (piece.range.start - range.start), buf });
-	if (range_len(piece.range))
-		piece.data += piece.range.start - range.start;
-	return piece;
-}
-
-/*
- * The version's ID is used only once the key holds something else. So keys that may not read by ID
- * still read current objects, and a replacement does not go unnoticed. If-Match stays, since the ID
- * "null" passes from one object to the next.
- */
-struct store_req fetch_request(const struct version *version, uint64_t offset,
-			       enum store_route route)
-{
-	return (struct store_req){
-		.op = STORE_GET,
-		.key = version->key,
-		.route = route,
-		.offset = offset,
-		.size = version->object.size,
-		.if_match = version->object.etag,
-		.version = version->gone ? version->id : NULL,
-	};
-}
-
-int fetch_result(struct version *version, const struct store_req *req)
-{
-	int ret = req->reply.result;
-
-	if (!ret)
-		version_learn_id(version, req->reply.version);
-	if (!ret || ret == -EAGAIN || req->reply.expired)
-		return ret;
-	/* Stores refuse an ID in many ways, and all leave the file as stale as it is without one.
-	 */
-	if (req->version)
-		return -ESTALE;
-	if (ret != -ESTALE && ret != -ENOENT)
-		return ret;
-	version->gone = true;
-	return version->id ? -EAGAIN : -ESTALE;
-}
-
-/*
- * Build the GET for @piece, which the caller must submit. If @piece lies in a pool extent, the
- * extent is lent to the request with buf_lend(), and end_request() takes it back.
- */
-static struct store_req get_request(struct version *version, const struct disk_piece *piece,
-				    enum store_route route)
-{
-	struct store_req req = fetch_request(version, piece->range.start, route);
-
-	memory_transfer_begin(version->cache);
-	if (piece->buf)
-		req.data = buf_lend(piece->buf, 0);
-	req.data.addr = piece->data;
-	req.data.len = range_len(piece->range);
-	return req;
-}
-
-/* Finish a GET, and free its reply. Return: the same as fetch_result(). */
-static int end_request(struct version *version, const struct disk_piece *piece,
-		       struct store_req *req, bool awaited)
-{
-	int ret = fetch_result(version, req);
-
-	memory_transfer_end(version->cache);
-	if (piece->buf)
-		buf_return(piece->buf, &req->data, req->reply.exposed);
-	/*
-	 * A failed read-ahead that nobody is waiting for is not worth a line in the log. Nor is a
-	 * replaced object, which the file may yet follow, or a refusal that an open does not pass
-	 * on.
-	 */
-	if (awaited && ret != -EAGAIN && ret != -ESTALE &&
-	    !(version->open_waited && ret == -EACCES))
-		store_report(req);
-	if (!ret && req->data.len == req->size) {
-		LOCK_GUARD(&version->lock);
-		fields_move(&version->meta, &req->reply.meta);
-		version->has_meta = true;
-		version->meta_time = req->reply.object.mtime;
-	}
-	store_req_fini(req);
-	return ret;
-}
-
-static int get_and_wait(struct version *version, const struct disk_piece *piece,
-			enum store_route route)
-{
-	struct store_req req = get_request(version, piece, route);
-
-	store_call(version->cache->store, &req);
-	return end_request(version, piece, &req, true);
-}
-
-int fetch_by_http(struct version *version, struct range range, char *out)
-{
-	struct disk_piece piece = { range, out, NULL };
-	int ret = get_and_wait(version, &piece, STORE_ROUTE_HTTP);
-
-	return ret == -EAGAIN ? get_and_wait(version, &piece, STORE_ROUTE_HTTP) : ret;
-}
-
-static int copy_to_disk(struct version *version, struct range range, struct buf *buf,
-			enum store_route route)
-{
-	struct disk_piece piece = read_from_disk(version, range, buf);
-
-	if (!range_len(piece.range))
-		return 0;
-	return get_and_wait(version, &piece, route)
-		       ?: block_cache_write_in_order(version->cache->disk, disk_key(version),
-						     &piece);
-}
-
-int fetch_to_disk(struct version *version, struct range range)
-{
-	int ret = -EAGAIN;
-
-	for (enum store_route route = STORE_ROUTE_BEST; ret == -EAGAIN; route = STORE_ROUTE_HTTP) {
-		struct buf *buf;
-
-		ret = memory_take_pinned(version->cache, range_len(range), &buf);
-		if (ret)
-			return ret;
-		ret = copy_to_disk(version, range, buf, route);
-		buf_unpin(buf);
-	}
-	return ret;
 }
 
 static void destroy(struct fetch *fetch)
@@ -271,9 +92,10 @@ static void write_to_disk(struct work *work)
 	struct cache *cache = fetch->version->cache;
 
 	if (fetch->range.end <= fetch->version->fetched_to)
-		block_cache_write_in_order(cache->disk, disk_key(fetch->version), &fetch->piece);
+		block_cache_write_in_order(cache->disk, piece_disk_key(fetch->version),
+					   &fetch->piece);
 	else
-		block_cache_write(cache->disk, disk_key(fetch->version), &fetch->piece);
+		block_cache_write(cache->disk, piece_disk_key(fetch->version), &fetch->piece);
 	fetch->version->disk_writes--;
 	cache->disk_write_backlog -= fetch->piece.buf->len;
 	destroy(fetch);
@@ -318,7 +140,7 @@ static void submit_get(struct fetch *fetch, enum store_route route)
 	struct store *store = fetch->version->cache->store;
 	int64_t own_call_start = store_call_start();
 
-	fetch->req = get_request(fetch->version, &fetch->piece, route);
+	fetch->req = piece_begin_get(fetch->version, &fetch->piece, route);
 	fetch->req.done = fetch_done;
 	fetch->asked_at = clock_now();
 	store_set_call_start(fetch->call_start);
@@ -375,8 +197,8 @@ static void record_request_time(const struct fetch *fetch)
 static void fetch_done(struct store_req *req)
 {
 	struct fetch *fetch = container_of(req, struct fetch, req);
-	int ret = end_request(fetch->version, &fetch->piece, req,
-			      req->reply.result && is_awaited(fetch));
+	int ret = piece_end_get(fetch->version, &fetch->piece, req,
+				req->reply.result && is_awaited(fetch));
 
 	if (!ret)
 		record_request_time(fetch);
@@ -390,7 +212,7 @@ static void read_disk_then_store(struct work *work)
 {
 	struct fetch *fetch = container_of(work, struct fetch, work);
 
-	fetch->piece = read_from_disk(fetch->version, fetch->piece.range, fetch->piece.buf);
+	fetch->piece = piece_read_from_disk(fetch->version, fetch->piece.range, fetch->piece.buf);
 	if (range_len(fetch->piece.range))
 		submit_get(fetch, fetch->route);
 	else

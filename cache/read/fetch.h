@@ -5,7 +5,7 @@
 #pragma once
 
 #include "memory/cached_extent.h"
-#include "memory/object_version.h"
+#include "piece.h"
 
 struct fetch;
 
@@ -36,9 +36,6 @@ void fetch_on_completion(struct fetch *fetch, struct work *on_completion);
 /* Start all the fetches in @queue. Hold no lock, since they may end inside this call. */
 void fetch_start(struct fetch *queue);
 
-/* Whether the disk cache has blocks for all of @range. Their contents are not verified. */
-bool fetch_is_on_disk(struct version *version, struct range range);
-
 /* Whether so much is waiting to be written to the disk cache that read-ahead should pause. */
 bool fetch_disk_is_behind(const struct cache *cache);
 
@@ -49,20 +46,3 @@ bool fetch_disk_is_behind(const struct cache *cache);
  */
 int fetch_unshared(struct version *version, struct range range, struct buf *buf,
 		   enum store_route route, int64_t call_start, struct extent_waiter *waiter);
-
-/* Load @range into the disk cache, and wait for memory, the store and the disk to do so. */
-int fetch_to_disk(struct version *version, struct range range);
-
-/* The last resort, which needs no extent and no alignment: GET @range by HTTP, into @out. */
-int fetch_by_http(struct version *version, struct range range, char *out);
-
-/* Return: a GET of this version from @offset on. The caller fills in where the data goes. */
-struct store_req fetch_request(const struct version *version, uint64_t offset,
-			       enum store_route route);
-
-/*
- * Return: the result of such a GET. If the key no longer holds this version, that is marked as
- * gone. The result is then -EAGAIN if another GET can ask for the version by its ID, and otherwise
- * -ESTALE.
- */
-int fetch_result(struct version *version, const struct store_req *req);
