@@ -9,8 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MiB, faults, run, wait_until
+from harness import MiB, faults, wait_until
 from support.mounts import PART, Gate, causes, fails_with, lose_reply_then, noise
+from support.races import sync
 
 
 @pytest.fixture
@@ -34,10 +35,6 @@ def theirs(bucket, mount):
 @pytest.fixture(params=["close", "background"])
 def commit(request, cache_dir):
     return {"commit": request.param, "cache_dir": cache_dir}
-
-
-def sync(mounted):
-    return run(mounted.program, "sync", mounted.path, check=False).returncode
 
 
 @pytest.mark.each_store
