@@ -29,11 +29,11 @@ static void expect_order(struct ordered_file *files, size_t count, const char *e
 static void the_store_s_time_counts_then_the_writer_s_and_then_the_size(void **state)
 {
 	struct ordered_file files[] = {
-		{ "a", GIB, true, 11, { 10, 2 } },
-		{ "b", GIB, true, 11, { 10, 1 } },
-		{ "c", GIB, true, 11 },
-		{ "d", 2 * GIB, true, 11 },
-		{ "e", GIB, true, 10, { 99, 0 } },
+		{ "a", GIB, 11, { 10, 2 }, .listed = true },
+		{ "b", GIB, 11, { 10, 1 }, .listed = true },
+		{ "c", GIB, 11, .listed = true },
+		{ "d", 2 * GIB, 11, .listed = true },
+		{ "e", GIB, 10, { 99, 0 }, .listed = true },
 	};
 
 	expect_order(files, ARRAY_SIZE(files), "e d c b a<");
@@ -42,10 +42,10 @@ static void the_store_s_time_counts_then_the_writer_s_and_then_the_size(void **s
 static void our_own_files_keep_their_order(void **state)
 {
 	struct ordered_file files[] = {
-		{ "marker", 1, true, 12, { 12, 0 }, .own = true },
-		{ "changed", GIB, true, 20, { 10, 0 }, .own = true },
-		{ "theirs", GIB, true, 11, { 11, 0 } },
-		{ "unsaved", 1, false, 0, { 13, 0 }, .own = true },
+		{ "marker", 1, 12, { 12, 0 }, .listed = true, .own = true },
+		{ "changed", GIB, 20, { 10, 0 }, .listed = true, .own = true },
+		{ "theirs", GIB, 11, { 11, 0 }, .listed = true },
+		{ "unsaved", 1, 0, { 13, 0 }, .listed = false, .own = true },
 	};
 
 	expect_order(files, ARRAY_SIZE(files), "theirs changed marker< unsaved");
@@ -54,9 +54,11 @@ static void our_own_files_keep_their_order(void **state)
 static void the_last_of_each_directory_waits_and_so_do_the_last_small_files(void **state)
 {
 	struct ordered_file files[] = {
-		{ "d/", 0, true, 0 },  { "d/a", 1, true, 1 },  { "d/e/a", 1, true, 2 },
-		{ "d/b", 1, true, 3 }, { "a", 1, true, 4 },    { "b", 1, true, 5 },
-		{ "c", GIB, true, 6 }, { "done", 1, true, 7 }, { "log", 1, true, 8 },
+		{ "d/", 0, 0, .listed = true },	   { "d/a", 1, 1, .listed = true },
+		{ "d/e/a", 1, 2, .listed = true }, { "d/b", 1, 3, .listed = true },
+		{ "a", 1, 4, .listed = true },	   { "b", 1, 5, .listed = true },
+		{ "c", GIB, 6, .listed = true },   { "done", 1, 7, .listed = true },
+		{ "log", 1, 8, .listed = true },
 	};
 
 	expect_order(files, ARRAY_SIZE(files), "d/ d/a d/e/a<d/e/ d/b<d/ a b< c done< log<");
