@@ -116,7 +116,9 @@ def test_a_source_replaced_during_the_commit_is_never_mixed(bucket, front, mount
         # The other write comes after the mount's HEAD, so ours replaces it, but unmixed.
         patch(mounted.path / "f")
         assert bucket.get("f") == patched(OLD)
-        assert "ignores If-Match on complete_upload" in mounted.status()["conditions_warning"]
+        status = mounted.status()
+        assert status["conditions"]["complete_upload"]["if_match"] == "ignored"
+        assert "If-Match on complete_upload" in status["conditions_warning"]
     else:
         with fails_with(errno.ESTALE):
             patch(mounted.path / "f")
