@@ -197,14 +197,6 @@ struct store_req {
 	 */
 	const char *content_type;
 
-	/*
-	 * RENAME, UPLOAD_FINISH: a store with @renames may compare the new bytes with those that
-	 * @key holds. If they are equal, a renamed object takes that ETag instead of keeping its
-	 * own, and @reply.object has it. An upload that fails its precondition gives
-	 * @reply.same_as.
-	 */
-	bool compares;
-
 	/* PUT, COPY, UPLOAD_START: the new object's metadata, or NULL. */
 	const struct fields *meta;
 
@@ -227,21 +219,11 @@ struct store_req {
 	/*
 	 * PUT and COPY, only for a store with a @queue_max. @base_meta is the metadata of
 	 * @predecessor that @meta was derived from. The store reads that again just before the
-	 * write, and keeps what other clients have changed. With @write_through, done() means that
-	 * the bucket has the object. @intent is for when a queued write finds its precondition
-	 * false.
+	 * write, and keeps what other clients have changed. @intent is for when a queued write
+	 * finds its precondition false.
 	 */
 	const struct fields *base_meta;
 	struct write_intent intent;
-	bool write_through;
-
-	/*
-	 * GET: read the whole of whichever version the key holds, by HTTP. Set both @size and
-	 * @data.len to the room in the buffer; the store may change them. @reply.object has the
-	 * real size. The result is -EFBIG if the object does not fit, or -EOPNOTSUPP if the store
-	 * cannot read this key in that way just now.
-	 */
-	bool any_version;
 
 	/* UPLOAD_PART, UPLOAD_FINISH, UPLOAD_ABORT */
 	const char *upload_id;
@@ -272,6 +254,26 @@ struct store_req {
 	unsigned max_keys;	 /* 0 for as many as the store gives */
 	bool recursive;
 	bool with_meta; /* give each object's metadata too, if the store can list it */
+
+	/*
+	 * GET: read the whole of whichever version the key holds, by HTTP. Set both @size and
+	 * @data.len to the room in the buffer; the store may change them. @reply.object has the
+	 * real size. The result is -EFBIG if the object does not fit, or -EOPNOTSUPP if the store
+	 * cannot read this key in that way just now.
+	 */
+	bool any_version;
+
+	/*
+	 * RENAME, UPLOAD_FINISH: a store with @renames may compare the new bytes with those that
+	 * @key holds. If they are equal, a renamed object takes that ETag instead of keeping its
+	 * own, and @reply.object has it. An upload that fails its precondition gives
+	 * @reply.same_as.
+	 */
+	bool compares;
+
+	/* PUT and COPY, for a store with a @queue_max: done() means that the bucket has the object.
+	 */
+	bool write_through;
 
 	/*
 	 * Preconditions for PUT, COPY and UPLOAD_FINISH. GET and DELETE take @if_match only. A
