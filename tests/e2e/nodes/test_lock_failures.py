@@ -233,7 +233,6 @@ class Adder:
 
 
 @pytest.mark.threads
-@pytest.mark.each_store
 @pytest.mark.parametrize("style", ["beside_the_lock",
                                    pytest.param("in_the_locked_file", marks=pytest.mark.full)])
 def test_eight_nodes_lose_no_update(bucket, mount, cleanup, tmp_path, style):
