@@ -265,6 +265,8 @@ def test_eight_nodes_lose_no_update(bucket, mount, cleanup, tmp_path, style):
     await_updates(5)
     for each in adders:
         each.stop()
+    for each in adders:  # libfuse frees an interrupt that came too late only at the next request
+        wait_until(lambda: not each.mounted.status()["writers"], "the last files to be closed")
 
     counted = bucket.get("count").decode().split()
     assert len(counted) == len(set(counted))

@@ -275,6 +275,7 @@ class BackgroundPlayer(Player):
         descriptor = os.open(self.rival.path / key, os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
         write_all(descriptor, data, 0)
         os.close(descriptor)
+        self._perhaps_crash()
         self._reckon(replaced)
         assert self.objects[key].data == data, "the winner was overwritten"
         run(self.side.mounted.program, "refresh", self._at(""))
@@ -283,18 +284,21 @@ class BackgroundPlayer(Player):
     def be_refused(self):
         """The store refuses some of the queue. The mount then shows the bucket by itself."""
         self._queue_changes()
+        self._perhaps_crash()  # first, as no later mount can report a refusal that this one has met
         self._note("refusals ->")
         with self.side.faults.refusing(0.5):
             self._reckon()
         self.look()
 
+    def _perhaps_crash(self):
+        if self.random.random() < 0.3:
+            self._note("kill -9 ->")
+            self._restart()
+
     def _reckon(self, replaced=None):
         """Let the queue end, and go on from what the bucket then holds. The bytes of each file must
         be there or kept, unless they are those that the rival has `replaced`."""
-        shown, was_killed = dict(self.objects), self.random.random() < 0.3
-        if was_killed:
-            self._note("kill -9 ->")
-            self._restart()
+        shown = dict(self.objects)
         error = self._wait_for("")
         self._etags.clear()
         self.objects.clear()
