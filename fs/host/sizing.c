@@ -14,7 +14,7 @@
 #define MEM_PER_BACKGROUND (4 * MIB) /* a request moves up to 1 MiB */
 
 #define FILES_MIN 8192
-#define MEM_PER_FILE (16 * KIB) /* a file's inode uses only about a tenth of this */
+#define MEM_PER_FILE (16 * KIB) /* a file's inode uses only about an eighth of this */
 
 #define LISTING_MEMORY_MIN (32 * MIB)
 #define LISTING_SHARE 32

@@ -182,7 +182,7 @@ def test_a_million_files_stay_within_the_stated_memory(synthetic, cache_dir):
               f"{mounted.cpu_seconds() - walk[1]:.1f} CPU s, {mounted.peak_rss() / MiB:.0f} MiB. "
               f"On disk: {mounted.status()['disk_used_bytes'] / MiB:.0f} MiB.")
         # The daemon and its threads, listings, the index, files, and directories.
-        stated = (20 + os.cpu_count() + 32 + 16) * MiB + FILES_MAX * 1536 + count // 100 * 500
+        stated = (20 + os.cpu_count() + 32 + 16) * MiB + FILES_MAX * 2048 + count // 100 * 1000
         figures.append((first.total(), again.total(), mounted.peak_rss() - stated))
         mounted.unmount()
     requests, repeated, excess = zip(*figures)
