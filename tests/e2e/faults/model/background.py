@@ -276,7 +276,7 @@ class BackgroundPlayer(Player):
         write_all(descriptor, data, 0)
         os.close(descriptor)
         self._perhaps_crash()
-        self._reckon(replaced)
+        self._reckon(key, replaced)
         assert self.objects[key].data == data, "the winner was overwritten"
         run(self.side.mounted.program, "refresh", self._at(""))
         self.look()
@@ -295,7 +295,7 @@ class BackgroundPlayer(Player):
             self._note("kill -9 ->")
             self._restart()
 
-    def _reckon(self, replaced=None):
+    def _reckon(self, rival_key=None, replaced=None):
         """Let the queue end, and go on from what the bucket then holds. The bytes of each file must
         be there or kept, unless they are those that the rival has `replaced`."""
         shown = dict(self.objects)
@@ -311,7 +311,9 @@ class BackgroundPlayer(Player):
         safe = {entry.data for entry in [*self.objects.values(), replaced] if entry} | kept
         for key, entry in shown.items():
             assert not entry.data or entry.data in safe, f'"{key}", {entry}, is lost'
-            assert error or self.objects.get(key) == entry or key.endswith("/"), (
+            # A call such as a truncation to the present size leaves nothing to store.
+            was_stored = self.objects.get(key) == entry or (key, entry) == (rival_key, replaced)
+            assert error or was_stored or key.endswith("/"), (
                 f'"{key}", {entry}, was not stored, and nobody was told')
 
     def _take_kept(self):
