@@ -107,6 +107,10 @@ void change_encode(const struct change *change, const struct change_outcome *out
 	add_text(out, "intent", intent_names[change->intent.kind]);
 	add_number(out, "sets-attrs", change->intent.sets_attrs);
 	add_number(out, "append-from", change->intent.append_from);
+	if (!outcome || outcome->error) {
+		add_text(out, "predecessor", change->predecessor);
+		add_meta(out, BASE_PREFIX, &change->base_meta);
+	}
 	if (outcome) {
 		add_number(out, "ends", change->id);
 		add_number(out, "error", -outcome->error);
@@ -114,7 +118,6 @@ void change_encode(const struct change *change, const struct change_outcome *out
 		return;
 	}
 	add_number(out, "supersedes", change->supersedes);
-	add_text(out, "predecessor", change->predecessor);
 	add_number(out, "size", change->object.size);
 	add_number(out, "time", change->object.mtime);
 	add_number(out, "meta-hash", change->meta_hash);
@@ -124,7 +127,6 @@ void change_encode(const struct change *change, const struct change_outcome *out
 		add_number(out, "data-crc", change->data.crc);
 	}
 	add_meta(out, META_PREFIX, &change->meta);
-	add_meta(out, BASE_PREFIX, &change->base_meta);
 }
 
 void change_set_record(struct change *change, const struct journal_record *record)
@@ -195,8 +197,7 @@ static int decode_beginning(struct journal_log *log, const struct journal_record
 	}
 	journal_extent_hold(&record->data);
 	change_set_record(change, record);
-	return meta_in(fields, META_PREFIX, &change->meta)
-		       ?: meta_in(fields, BASE_PREFIX, &change->base_meta);
+	return meta_in(fields, META_PREFIX, &change->meta);
 }
 
 int change_decode(struct journal_log *log, const struct journal_record *record, struct change **out,
@@ -225,7 +226,8 @@ int change_decode(struct journal_log *log, const struct journal_record *record, 
 	*ended = change->id;
 	outcome->error = -(int)number_in(fields, "error");
 	etag_in(fields, "stored-etag", outcome->etag);
-	if (!*ended && decode_beginning(log, record, change)) {
+	if (meta_in(fields, BASE_PREFIX, &change->base_meta) ||
+	    (!*ended && decode_beginning(log, record, change))) {
 		change_put(change);
 		return -ENOMEM;
 	}

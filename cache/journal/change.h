@@ -43,11 +43,9 @@ struct change {
 	enum change_kind kind;
 	char *key;
 	char *source; /* the key to copy, which may be @key; for a PUT, a @predecessor elsewhere */
-	char *predecessor; /* as in struct store_req; it is NULL, or equal to @key or @source */
 
 	struct store_object object; /* the new version, with its provisional ETag */
 	struct fields meta;
-	struct fields base_meta;    /* the predecessor's, as @meta was derived from it; or empty */
 	uint64_t meta_hash;	    /* DELETE: as in struct store_victim */
 	struct journal_extent data; /* PUT: the contents */
 
@@ -59,8 +57,10 @@ struct change {
 	char replaces[STORE_ETAG_SIZE];
 	char source_etag[STORE_ETAG_SIZE];
 
-	struct write_intent
-		intent; /* like the conditions, it is constant once the change is ready */
+	/* These too can change until then, if the change before it fails. */
+	struct write_intent intent;
+	char *predecessor; /* as in struct store_req; it is NULL, or equal to @key or @source */
+	struct fields base_meta; /* the predecessor's, as @meta was derived from it; or empty */
 
 	struct journal_extent record;
 	atomic_uint refs;

@@ -310,6 +310,28 @@ static void withdraw_later_deletes(const struct change_queue *queue, uint64_t or
 }
 
 /*
+ * @next was to replace what @failed writes, and now replaces what that was to replace. So it takes
+ * over the condition, and the metadata against which another client's changes are found. If @failed
+ * was a rename, the key still has an unrelated object, from which nothing may be inherited.
+ */
+static void take_over(struct change *next, struct change *failed)
+{
+	stpcpy(next->replaces, failed->replaces);
+	if (next->predecessor == next->key && failed->predecessor == failed->key) {
+		fields_move(&next->base_meta, &failed->base_meta);
+	} else if (next->predecessor == next->key) {
+		next->predecessor = NULL;
+		fields_free(&next->base_meta);
+	}
+	next->intent = race_join_intents(failed->intent, next->intent);
+	/* An append that has failed may have been stored, so it is never added again. */
+	if (failed->intent.kind == WRITE_APPEND && next->intent.kind == WRITE_APPEND)
+		next->intent.kind = WRITE_PATCH;
+	next->oldest = MIN(next->oldest, failed->oldest ?: next->oldest);
+	next->urgent |= failed->urgent;
+}
+
+/*
  * After any other failure, the changes that build on this one keep its provisional ETag as their
  * condition, and so fail in their turn.
  */
@@ -322,15 +344,7 @@ void queue_end(struct change_queue *queue, struct change *change,
 			replace_etag(use->change->source_etag, change->object.etag, outcome->etag);
 		}
 	} else if (queue_is_overwritten(change)) {
-		struct change *next = change->write.next->change;
-
-		stpcpy(next->replaces, change->replaces);
-		next->intent = race_join_intents(change->intent, next->intent);
-		/* An append that has failed may have been stored, so it is never added again. */
-		if (change->intent.kind == WRITE_APPEND && next->intent.kind == WRITE_APPEND)
-			next->intent.kind = WRITE_PATCH;
-		next->oldest = MIN(next->oldest, change->oldest ?: next->oldest);
-		next->urgent |= change->urgent;
+		take_over(change->write.next->change, change);
 	} else if (outcome->error) {
 		spare_source(change);
 		if (outcome->error == -EBADMSG)

@@ -210,6 +210,36 @@ def test_a_refused_change_is_reported_and_undone(bucket, front, mounted):
     mounted.expect_exit(0)
 
 
+@pytest.mark.parametrize("restart", [False, True], ids=["at once", "after a kill"])
+@pytest.mark.parametrize("change", ["mv private f", "chmod 600 f"])
+def test_a_write_keeps_the_mode_of_a_failed_change_before_it(bucket, front, mounted, change,
+                                                             restart):
+    """The write replaces the old object instead, whose mode is no change by another node."""
+    def refuse_after_the_write(exchange):
+        arrived.set()
+        written.wait(30)
+        faults.error(403, "QuotaExceeded")(exchange)
+
+    shell(mounted.path, "echo a >private && chmod 600 private && echo b >f && chmod 755 f")
+    assert sync(mounted).returncode == 0
+    arrived, written = threading.Event(), threading.Event()
+    front.inject(refuse_after_the_write, "copy", when=on_key("f"))
+    outage = front.inject(OUTAGE, "put", when=lambda request: restart and request.key == "f")
+    shell(mounted.path, change)
+    assert arrived.wait(30)
+    (mounted.path / "f").write_bytes(b"secret")
+    written.set()
+    if restart:
+        wait_until(lambda: outage.fired, "the write")
+        mounted.kill()
+        restart = False
+        mounted.start()
+    assert sync(mounted).returncode == 0
+    mounted.remount()
+    assert bucket.get("f") == b"secret"
+    assert stat.S_IMODE((mounted.path / "f").stat().st_mode) == 0o600
+
+
 def test_a_file_stays_the_same_file_once_it_is_stored(bucket, front, mounted):
     with open(mounted.path / "log", "ab", 0) as log:
         for line in b"one\n", b"two\n":

@@ -3,6 +3,8 @@
 
 #include <pthread.h>
 
+#include "journal/change.h"
+
 static void a_file_that_is_relabelled_and_renamed_costs_one_put(void **state)
 {
 	hold_directory();
@@ -148,6 +150,27 @@ static void a_copy_keeps_what_another_client_has_changed(void **state)
 	fields_free(&ours);
 }
 
+/* The record of its beginning may have been trimmed by the time of a replay. */
+static void the_record_of_a_failure_has_what_the_next_change_takes_over(void **state)
+{
+	struct change *failed = change_create(CHANGE_PUT, "f", NULL, "f"), *replayed;
+	struct change_outcome outcome = { .error = -EACCES };
+	struct journal_record record = { 0 };
+	bool ended;
+
+	assert_non_null(failed);
+	failed->id = 1;
+	fields_add(&failed->base_meta, LABEL, "stored");
+	change_encode(failed, &outcome, &record.fields);
+	assert_int_equal(change_decode(NULL, &record, &replayed, &ended, &outcome), 0);
+	assert_true(ended);
+	assert_string_equal(replayed->predecessor, "f");
+	assert_true(fields_equal(&replayed->base_meta, &failed->base_meta));
+	fields_free(&record.fields);
+	change_put(replayed);
+	change_put(failed);
+}
+
 static void a_store_that_cannot_copy_gets_the_bytes(void **state)
 {
 	put(&mem.store, "a", "contents");
@@ -170,6 +193,7 @@ int main(void)
 		TEST(a_delete_waits_for_a_file_that_is_renamed_after_it),
 		TEST(a_failure_is_reported_although_the_name_was_written_again),
 		TEST(a_copy_keeps_what_another_client_has_changed),
+		cmocka_unit_test(the_record_of_a_failure_has_what_the_next_change_takes_over),
 		TEST(a_store_that_cannot_copy_gets_the_bytes),
 	};
 
