@@ -40,6 +40,7 @@ static inline struct ns_file *open_file_of(const struct fuse_file_info *fi)
  */
 static inline void record_writer(fuse_req_t req, const struct fuse_file_info *fi, uint64_t bytes)
 {
+	open_file_of(fi)->flushed = false;
 	close_rule_record_write(&open_file_of(fi)->users, fuse_req_ctx(req)->pid, bytes);
 }
 

@@ -273,6 +273,8 @@ static enum file_flush apply_close_rule(fuse_req_t req, struct ns_file *open)
 		return FILE_FLUSH_NOTHING;
 	ns_describe_close(open, &facts);
 	decision = close_rule_decide(&open->users, &facts);
+	if (decision.flush != FILE_FLUSH_NOTHING)
+		open->flushed = true;
 	if (decision.writer_killed)
 		file_writer_killed(open->handle);
 	if (decision.opener_done)

@@ -86,6 +86,9 @@ struct ns_file {
 	bool bypass_page_cache; /* for appenders, and the only writer of an empty file */
 	bool page_cache_valid;	/* the kernel may keep the pages that it has cached */
 
+	/* The caller sets this at a close(2) that may be the last, and clears it at each write. */
+	atomic_bool flushed;
+
 	/* For the caller's own use. They start as zero, except for @users.last_changer. */
 
 	/*
@@ -127,11 +130,11 @@ int ns_create(const struct ns_config *config, struct ns **out);
 int ns_use_root_marker(struct ns *ns);
 
 /*
- * Close, and so commit, every file that is still open. @cut_off says that programs may still have
- * been writing; their unfinished rewrites are then not committed. Return: the first error of a file
- * that had unsaved changes.
+ * Close, and so commit, every file that is still open. If its writer has been cut off, an
+ * unfinished rewrite is not committed. @still_mounted says that this is so of all writers. Return:
+ * the first error of such a writer's file that had unsaved changes.
  */
-int ns_close_all(struct ns *ns, bool cut_off);
+int ns_close_all(struct ns *ns, bool still_mounted);
 
 /*
  * The caller must have called ns_close_all(). Destruction waits for the prefetch requests that are

@@ -14,8 +14,8 @@ import warnings
 
 import pytest
 
-from harness import (Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool, guest_plugin,
-                     isolate, python_package, run, serving)
+from harness import (AS_ROOT, Ceph, FakeNic, Gateway, Minio, Mount, Proxy, Vendor, find_tool,
+                     guest_plugin, isolate, python_package, run, serving)
 from harness.upstream import UpstreamGateway
 
 pytest.register_assert_rewrite("support")
@@ -252,12 +252,10 @@ def cache_dir(tmp_path, cleanup):
 @pytest.fixture
 def small_disk(cleanup):
     """small_disk(path, size): a tmpfs. Mounting it takes root, or sudo."""
-    as_root = ["sudo", "-n"] if os.geteuid() else []
-
     def make(path, size):
         path.mkdir(exist_ok=True)
-        run(*as_root, "mount", "-t", "tmpfs", "-o", f"size={size},uid={os.geteuid()}", "test", path)
-        cleanup.callback(run, *as_root, "umount", "--lazy", path)
+        run(*AS_ROOT, "mount", "-t", "tmpfs", "-o", f"size={size},uid={os.geteuid()}", "test", path)
+        cleanup.callback(run, *AS_ROOT, "umount", "--lazy", path)
         return path
     return make
 

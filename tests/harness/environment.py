@@ -10,6 +10,7 @@ import subprocess
 from pathlib import Path
 
 REPO = Path(__file__).resolve().parents[2]
+AS_ROOT = ["sudo", "-n"] if os.geteuid() else []
 ACCESS_KEY = "s3rdmafs-test"
 SECRET_KEY = secrets.token_hex(20)
 REGION = "us-east-1"

@@ -101,7 +101,7 @@ void ns_describe_close(const struct ns_file *open, struct close_facts *facts)
 struct close_job {
 	struct ns *ns;
 	struct ns_file *open;
-	bool cut_off;
+	bool still_mounted;
 	int error;
 };
 
@@ -112,19 +112,28 @@ static bool is_unsaved(struct ns *ns, struct inode *inode)
 	return inode_unsaved_locked(inode);
 }
 
-/* Closing the last writer commits the file. An error counts only if there was unsaved data. */
+/*
+ * An unmount drops the releases that are still on their way, so a file that is left may have been
+ * closed. But "umount -f" looks the same to us, and ends the connection under running programs.
+ */
+static bool is_cut_off(const struct close_job *job)
+{
+	return job->still_mounted || ((job->open->access & FILE_WRITE) && !job->open->flushed);
+}
+
+/* Closing the last writer commits the file. The failure of a dropped release is only logged. */
 static void close_one(void *item)
 {
 	struct close_job *job = item;
-	bool unsaved = is_unsaved(job->ns, job->open->inode);
-	int abandoned = job->cut_off ? file_abandon_rewrite(job->open->handle) : 0;
+	bool cut_off = is_cut_off(job), unsaved = is_unsaved(job->ns, job->open->inode);
+	int abandoned = cut_off ? file_abandon_rewrite(job->open->handle) : 0;
 	int ret = ns_close(job->ns, job->open);
 
-	job->error = abandoned ?: unsaved ? ret : 0;
+	job->error = abandoned ?: cut_off && unsaved ? ret : 0;
 }
 
 /* Files are closed in parallel, so that a store that is down does not cost a time-out for each. */
-int ns_close_all(struct ns *ns, bool cut_off)
+int ns_close_all(struct ns *ns, bool still_mounted)
 {
 	struct close_job batch[CLOSE_BATCH];
 	int first_error = 0;
@@ -140,7 +149,7 @@ int ns_close_all(struct ns *ns, bool cut_off)
 
 		for (struct ns_file *open = ns->files; open && count < CLOSE_BATCH;
 		     open = open->next)
-			batch[count++] = (struct close_job){ ns, open, cut_off, 0 };
+			batch[count++] = (struct close_job){ ns, open, still_mounted, 0 };
 		workq_run_each(ns->rename_workers, close_one, batch, count, sizeof(*batch));
 		for (size_t i = 0; i < count; i++)
 			first_error = first_error ?: batch[i].error;

@@ -10,10 +10,20 @@ from pathlib import Path
 
 import pytest
 
-from harness import MiB, faults, personalities, wait_until
-from support.mounts import PART, blocks_in, disk_usage, fails_with, moved, noise, on_key
+from harness import MiB, faults, personalities, run, wait_until
+from support.mounts import PART, blocks_in, disk_usage, fails_with, moved, noise, on_key, python
 
 KEY = "a b%\n.bin"
+
+CLOSE_WHILE_MAPPED = """import ctypes
+file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+os.write(file, bytes(4))
+ctypes.CDLL(None).mmap(None, 4, mmap.PROT_READ, mmap.MAP_PRIVATE, file, 0)
+try:
+    os.close(file)
+except OSError as problem:
+    print(problem.errno, flush=True)
+sys.stdin.read()"""
 
 
 def kept_by(mounted):
@@ -154,6 +164,22 @@ def test_what_fails_as_the_daemon_stops_is_kept(bucket, front, mount, cache_dir,
         os.close(descriptor)
     assert {path.read_bytes() for path in cache_dir.rglob("*.data")} == {b"its program knows",
                                                                          b"so far"}
+
+
+def test_a_release_that_the_unmount_drops_does_not_fail_the_daemon(bucket, front, mount):
+    """The kernel tells of a file's last close only afterwards, and not if it is unmounted first.
+    Here a mapping puts that off until the daemon has been stopped."""
+    mounted = mount(bucket, endpoint=front.endpoint, rdma="off", timeout=1)
+    front.inject(faults.error(500, "InternalError"), "put", when=on_key("f"))
+    with subprocess.Popen([*python(CLOSE_WHILE_MAPPED), mounted.path / "f"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as program:
+        assert int(program.stdout.readline()) == errno.EIO
+        os.kill(mounted.pid, signal.SIGSTOP)
+        wait_until(lambda: all(") T " in line for line in mounted.thread_files("stat")), "the stop")
+    run("fusermount3", "-u", mounted.path)
+    os.kill(mounted.pid, signal.SIGCONT)
+    mounted.expect_exit(0)
+    assert "files that still wait for the store: 1" in mounted.log()
 
 
 def begin_upload(mounted, name):

@@ -7,7 +7,7 @@ import signal
 
 import pytest
 
-from harness import MiB, run, wait_until
+from harness import AS_ROOT, MiB, run, wait_until
 from support.mounts import PART, fails_with, noise
 
 
@@ -197,12 +197,17 @@ def test_sigterm_commits_what_is_still_open(bucket, mount):
     assert bucket.get("f") == b"so far"
 
 
-def test_sigterm_does_not_commit_half_a_rewrite(bucket, mount):
+@pytest.mark.parametrize("how", ["SIGTERM", "umount -f", "umount -fl"])
+def test_a_writer_that_is_cut_off_does_not_commit_half_a_rewrite(bucket, mount, how):
     bucket.put("f", b"precious")
     mounted = mount(bucket)
     descriptor = os.open(mounted.path / "f", os.O_WRONLY | os.O_TRUNC)
     os.write(descriptor, b"ha")
-    os.kill(mounted.pid, signal.SIGTERM)
+    run("true")  # which closes its copy of the descriptor
+    if how == "SIGTERM":
+        os.kill(mounted.pid, signal.SIGTERM)
+    else:  # this ends the connection even if it then finds the mount busy
+        run(*AS_ROOT, *how.split(), mounted.path, check=False)
     mounted.expect_exit(1)
     with fails_with(errno.ENOTCONN):
         os.close(descriptor)
