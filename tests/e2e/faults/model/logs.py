@@ -8,7 +8,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
-from harness import wait_until
+from harness import Ceph, wait_until
 
 from .checker import attempt
 from .game import Game
@@ -101,11 +101,17 @@ class LogPlayer(Game):
             wait_until(lambda: follower.read() == log.stored, "the follower", 60)
         assert not any(side.mounted.kept() for side in self.sides)
 
+    def _read_from(self, log, start):
+        """Ceph answers a ranged GET with 500 if the object is replaced meanwhile."""
+        if isinstance(self.bucket.server, Ceph):
+            return self.bucket.get(log.name)[start:]
+        return self.bucket.get(log.name, Range=f"bytes={start}-")
+
     def _check(self, log):
         """Return whether the bucket has all that has been written."""
         data, start = b"", len(log.preface)
         if (head := self.bucket.head(log.name)) and head["ContentLength"] > start:
-            data = self.bucket.get(log.name, Range=f"bytes={start}-")
+            data = self._read_from(log, start)
         assert data.startswith(log.stored), f"{log.name} has lost or moved what it had"
         log.stored, counts = data, log.count_records(data)
         for appender, count in counts.items():
