@@ -4,6 +4,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "base/text.h"
+
 static int64_t read_clock(clockid_t clock)
 {
 	struct timespec now;
@@ -27,6 +29,14 @@ int64_t clock_throttle(int64_t began)
 	int64_t now = clock_now(), took = now - began;
 
 	return took < 5 * MSEC ? now : now + 19 * took;
+}
+
+int64_t clock_jitter(int64_t span)
+{
+	uint64_t bits;
+
+	random_bytes(&bits, sizeof(bits));
+	return (int64_t)(bits % ((uint64_t)span + 1));
 }
 
 int64_t clock_wall(void)

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -100,12 +101,9 @@ bool append_back_off(struct append_backoff *backoff, int64_t timeout)
 		backoff->deadline = clock_add(now, timeout);
 	} else if (now < backoff->deadline) {
 		int64_t took = now - backoff->round_began;
-		uint64_t pause,
-			longest = MIN(took << MIN(backoff->rounds, PAUSE_DOUBLINGS), PAUSE_MAX);
+		int64_t longest = MIN(took << MIN(backoff->rounds, PAUSE_DOUBLINGS), PAUSE_MAX);
 
-		random_bytes(&pause, sizeof(pause));
-		pause %= longest + 1;
-		nanosleep(&(struct timespec){ pause / SEC, pause % SEC }, NULL);
+		usleep(clock_jitter(longest) / USEC);
 	} else {
 		return false;
 	}

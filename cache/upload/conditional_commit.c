@@ -186,8 +186,13 @@ static int confirm_source(struct object_upload *upload, struct dirty_part *const
 static int finish_in_turn(struct object_upload *upload, struct store_req *req)
 {
 	struct cache *cache = upload->cache;
+	const char *replaces = upload->target->replaces;
+	struct store_req finish = { .op = req->op,
+				    .key = req->key,
+				    .if_match = *replaces ? replaces : NULL,
+				    .if_absent = !*replaces };
 	struct lease *lease;
-	int ret = lease_acquire_for_upload(cache->leases, req->key, cache->timeout, &lease);
+	int ret = lease_acquire_for_upload(cache->leases, &finish, cache->timeout, &lease);
 
 	if (ret) {
 		req->reply.result = err_set(&req->reply.err, -EIO, "cannot take its lease");

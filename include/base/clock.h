@@ -32,6 +32,9 @@ bool clock_rate_limit(_Atomic int64_t *next, int64_t span);
  */
 int64_t clock_throttle(int64_t began);
 
+/* A random time from 0 to @span, which keeps those who have collided from colliding again. */
+int64_t clock_jitter(int64_t span);
+
 int64_t clock_wall(void); /* nanoseconds since 1970 */
 
 /* Return: a negative number, 0 or a positive one, if @a is before, at or after @b. */

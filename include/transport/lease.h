@@ -72,11 +72,12 @@ int lease_acquire(struct lease_table *table, enum lease_kind kind, const char *k
 		  struct lock_wait *wait, struct lease **out);
 
 /*
- * Some stores enforce the conditions of a PUT, but not those that end a multipart upload. There,
- * take a lease under which to check the condition and end the upload. Elsewhere *@out is NULL.
+ * Some stores enforce the conditions of a PUT, but not those that end a multipart upload. Unless
+ * the store is known to enforce that of @finish, take a lease under which to check it and end the
+ * upload. Otherwise *@out is NULL.
  */
-int lease_acquire_for_upload(struct lease_table *table, const char *key, int64_t timeout,
-			     struct lease **out);
+int lease_acquire_for_upload(struct lease_table *table, const struct store_req *finish,
+			     int64_t timeout, struct lease **out);
 
 /* Return once another node can take the lease, or after a failure. Then it lapses by itself. */
 void lease_release(struct lease *lease);

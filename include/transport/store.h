@@ -359,11 +359,17 @@ struct store {
 	size_t (*token_limit)(struct store *store, enum store_op op);
 
 	/*
-	 * Find out whether the store itself enforces both preconditions on @op, and lets us
+	 * Find out whether the store itself enforces both preconditions on a PUT, and lets us
 	 * delete what we write. Return: 0 if so; -EOPNOTSUPP if not; or the error of the trial. It
-	 * may wait for the store. A store that wraps another leaves this unset.
+	 * may wait for the store. A store that wraps another leaves this and the next unset.
 	 */
-	int (*prove_conditions)(struct store *store, enum store_op op, struct err *err);
+	int (*prove_conditions)(struct store *store, struct err *err);
+
+	/*
+	 * Whether the store itself is known to enforce the precondition of @req. This waits for no
+	 * more than the one probe that submitting @req would.
+	 */
+	bool (*enforces_condition)(struct store *store, const struct store_req *req);
 
 	uint64_t copy_max; /* the largest object for COPY */
 	size_t key_max;	   /* the longest key: STORE_KEY_MAX less the prefix */

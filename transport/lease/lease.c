@@ -82,12 +82,10 @@ static int try_locked(struct lease *lease, struct err *err) REQUIRES(lease_lock)
 static int pause_locked(struct lease_table *table, struct lock_wait *wait, int64_t waited)
 	REQUIRES(lease_lock)
 {
-	int64_t pause = CLAMP(waited / 8, PAUSE_MIN, PAUSE_MAX), until;
-	uint32_t spread;
+	int64_t pause = CLAMP(waited / 8, PAUSE_MIN, PAUSE_MAX);
+	int64_t until = clock_now() + pause / 2 + clock_jitter(pause);
 	int ret = 0;
 
-	random_bytes(&spread, sizeof(spread));
-	until = clock_now() + pause / 2 + spread % pause;
 	while (!ret && clock_now() < until) {
 		cond_wait_until(&table->changed, &table->lock.mutex,
 				MIN(until, clock_now() + LOCK_WAIT_POLL));
@@ -154,7 +152,7 @@ int lease_check_store(struct store *store, struct err *err)
 {
 	if (LEASE_KEY_SIZE - 1 > store->key_max)
 		return err_set(err, -EOPNOTSUPP, "the prefix leaves no room for a lease's name");
-	return store->prove_conditions(store, STORE_PUT, err);
+	return store->prove_conditions(store, err);
 }
 
 int lease_acquire(struct lease_table *table, enum lease_kind kind, const char *key,
@@ -181,17 +179,16 @@ int lease_acquire(struct lease_table *table, enum lease_kind kind, const char *k
 	return ret;
 }
 
-int lease_acquire_for_upload(struct lease_table *table, const char *key, int64_t timeout,
-			     struct lease **out)
+int lease_acquire_for_upload(struct lease_table *table, const struct store_req *finish,
+			     int64_t timeout, struct lease **out)
 {
 	struct lock_wait wait = { .deadline = clock_add(clock_now(), timeout) };
 	struct store *store = table ? table->owner.store : NULL;
-	struct err err;
 
 	*out = NULL;
-	if (!store || store->prove_conditions(store, STORE_UPLOAD_FINISH, &err) == 0)
+	if (!store || store->enforces_condition(store, finish))
 		return 0;
-	return lease_acquire(table, LEASE_UPLOAD, key, &wait, out);
+	return lease_acquire(table, LEASE_UPLOAD, finish->key, &wait, out);
 }
 
 static void drop_holder_locked(struct lease *lease) REQUIRES(lease_lock)

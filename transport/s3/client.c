@@ -157,9 +157,15 @@ static void submit(struct store *store, struct store_req *req)
 			 (struct s3_call_options){ .precondition = s3_plan_precondition(s3, req) });
 }
 
-static int prove_conditions(struct store *store, enum store_op op, struct err *err)
+static int prove_conditions(struct store *store, struct err *err)
 {
-	return s3_prove_conditions(container_of(store, struct s3, store), op, err);
+	return s3_prove_conditions(container_of(store, struct s3, store), err);
+}
+
+static bool enforces_condition(struct store *store, const struct store_req *req)
+{
+	return s3_plan_precondition(container_of(store, struct s3, store), req).enforcement ==
+	       S3_ENFORCE_BY_STORE;
 }
 
 static size_t token_limit(struct store *store, enum store_op op)
@@ -180,6 +186,7 @@ int s3_create_keyless(const struct s3_config *config, struct s3 **out, struct er
 	s3->store.submit = submit;
 	s3->store.token_limit = token_limit;
 	s3->store.prove_conditions = prove_conditions;
+	s3->store.enforces_condition = enforces_condition;
 	s3->store.copy_max = COPY_MAX;
 	s3->store.key_max = STORE_KEY_MAX - strlen(config->prefix);
 	s3->config = *config;

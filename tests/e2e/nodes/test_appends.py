@@ -82,6 +82,15 @@ def test_large_appends_take_turns_where_conditions_are_ignored(ceph_bucket, prox
     assert ceph_bucket.keys() == ["log"]
 
 
+def test_a_large_commit_does_not_wait_for_a_probe_that_keeps_failing(bucket, front, ours):
+    """It takes its turn instead, as the store may be one that ignores the condition."""
+    front.inject(faults.error(400, "InvalidRequest"), "create", trials=True,
+                 when=lambda request: request.is_trial)
+    (ours(part_size=PART, timeout=10).path / "f").write_bytes(data := noise(2 * PART))
+    assert bucket.get("f") == data and front.leases
+    assert [request.op for request in front.trials].count("create") == 1
+
+
 def test_the_winner_keeps_its_attributes(bucket, ours, mount, commit):
     mounted, other = ours(**commit), mount(bucket)
     with open(mounted.path / "log", "ab", 0) as log:

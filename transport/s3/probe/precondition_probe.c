@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/thread.h"
@@ -258,23 +259,34 @@ int s3_probe_condition(struct s3 *s3, unsigned index, struct err *err)
 	return ret;
 }
 
+static int64_t next_probe_of(struct s3 *s3, unsigned index)
+{
+	LOCK_GUARD(&s3->preconditions.lock);
+
+	return s3->preconditions.entries[index].next_probe;
+}
+
+static struct condition_finding finding_of(struct s3 *s3, unsigned index)
+{
+	LOCK_GUARD(&s3->preconditions.lock);
+
+	return s3->preconditions.entries[index].finding;
+}
+
 /*
- * Return: whether the caller is to run the probe of @entry. If another thread is running it, wait
- * for the result, but not for long. Running or waiting for a probe takes so long that the caller's
- * earlier HEAD is out of date afterwards. So @plan->just_checked is set only if no probe is due.
+ * Return: whether the caller is to run the probe, which is so if it falls due before @due_before.
+ * If another thread is running it, first wait for the result, until @deadline.
  */
-static bool claim_probe(struct s3 *s3, const struct store_req *req,
-			struct s3_precondition_entry *entry, struct s3_precondition *plan)
+static bool claim_probe(struct s3 *s3, unsigned index, int64_t due_before, int64_t deadline)
 {
 	struct s3_precondition_table *table = &s3->preconditions;
-	int64_t deadline = clock_now() + s3_probe_timeout(s3);
+	struct s3_precondition_entry *entry = &table->entries[index];
 	LOCK_GUARD(&table->lock);
 
-	plan->just_checked = req->just_checked && clock_now() < entry->next_probe;
 	while (entry->probing)
 		if (cond_wait_until(&table->probe_ended, &table->lock.mutex, deadline))
 			return false;
-	entry->probing = clock_now() >= entry->next_probe;
+	entry->probing = entry->next_probe < due_before;
 	return entry->probing;
 }
 
@@ -289,7 +301,7 @@ struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_re
 {
 	struct s3_precondition plan = { .form = S3_FORM_USUAL, .enforcement = S3_ENFORCE_NONE };
 	int index = s3_condition_index(req);
-	struct s3_precondition_entry *entry;
+	int64_t now = clock_now();
 	struct condition_finding finding;
 	struct err err;
 
@@ -299,14 +311,13 @@ struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_re
 		plan.form = S3_FORM_OMITTED;
 		return plan;
 	}
-	entry = &s3->preconditions.entries[index];
-	if (claim_probe(s3, req, entry, &plan) && s3_probe_condition(s3, index, &err))
+	/* A probe takes so long that the caller's HEAD is out of date afterwards. */
+	plan.just_checked = req->just_checked && next_probe_of(s3, index) >= now;
+	if (claim_probe(s3, index, now, now + s3_probe_timeout(s3)) &&
+	    s3_probe_condition(s3, index, &err))
 		log_debug("cannot try %s on %s: %s", condition_header(&conditions_all[index]),
 			  store_op_name(req->op), err.msg);
-	LOCK(&s3->preconditions.lock);
-	finding = entry->finding;
-	UNLOCK(&s3->preconditions.lock);
-
+	finding = finding_of(s3, index);
 	plan.enforcement = enforcement_for(finding.support);
 	if (finding.support == CONDITION_REFUSED)
 		plan.form = S3_FORM_OMITTED;
@@ -321,42 +332,36 @@ struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_re
  */
 static int prove(struct s3 *s3, unsigned index, struct err *err)
 {
-	struct s3_precondition_table *table = &s3->preconditions;
-	struct s3_precondition_entry *entry = &table->entries[index];
-	int64_t deadline = clock_now() + s3->config.timeout;
+	int64_t deadline = clock_add(clock_now(), s3->config.timeout);
+	enum condition_support support;
 	int ret = 0;
-	LOCK_GUARD(&table->lock);
 
-	while (entry->probing || (!entry->finding.support && entry->next_probe != FOREVER)) {
+	while (next_probe_of(s3, index) != FOREVER) {
 		if (clock_now() >= deadline)
 			return ret ? -EIO
 				   : err_set(err, -EIO, "the store has not answered a probe");
-		if (ret || entry->probing)
-			cond_wait_until(&table->probe_ended, &table->lock.mutex,
-					clock_now() + PROOF_PAUSE);
-		if (entry->probing || entry->next_probe == FOREVER)
-			continue;
-		entry->probing = true;
-		UNLOCK(&table->lock);
-		ret = s3_probe_condition(s3, index, err);
-		LOCK(&table->lock);
+		if (ret)
+			usleep(PROOF_PAUSE / USEC);
+		if (claim_probe(s3, index, FOREVER, deadline))
+			ret = s3_probe_condition(s3, index, err);
 	}
-	if (entry->finding.support == CONDITION_UNPROVED)
+	support = finding_of(s3, index).support;
+	if (support == CONDITION_UNPROVED)
 		return err_set(err, -EOPNOTSUPP,
 			       "the keys may not write and delete objects at the top of the mount");
-	if (entry->finding.support != CONDITION_ENFORCED)
+	if (support != CONDITION_ENFORCED)
 		return err_set(err, -EOPNOTSUPP, "the store does not enforce %s on %s",
 			       condition_header(&conditions_all[index]),
 			       store_op_name(conditions_all[index].op));
 	return 0;
 }
 
-int s3_prove_conditions(struct s3 *s3, enum store_op op, struct err *err)
+int s3_prove_conditions(struct s3 *s3, struct err *err)
 {
 	int ret = 0;
 
 	for (unsigned i = 0; i < CONDITION_COUNT && !ret; i++)
-		if (conditions_all[i].op == op)
+		if (conditions_all[i].op == STORE_PUT)
 			ret = prove(s3, i, err);
 	if (!ret)
 		*err->msg = '\0';

@@ -17,4 +17,4 @@
 struct s3_precondition s3_plan_precondition(struct s3 *s3, const struct store_req *req);
 
 /* See @prove_conditions in struct store. */
-int s3_prove_conditions(struct s3 *s3, enum store_op op, struct err *err);
+int s3_prove_conditions(struct s3 *s3, struct err *err);

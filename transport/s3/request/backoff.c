@@ -26,8 +26,6 @@ static int64_t pause_asked_for(const struct s3_call *call)
 int64_t s3_backoff(const struct s3_call *call)
 {
 	int64_t half = MIN(BACKOFF_FIRST << MIN(call->attempts - 1, 16), BACKOFF_MAX) / 2;
-	uint32_t jitter;
 
-	random_bytes(&jitter, sizeof(jitter));
-	return MAX(half, pause_asked_for(call)) + jitter % half;
+	return MAX(half, pause_asked_for(call)) + clock_jitter(half);
 }
