@@ -20,8 +20,9 @@ static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 		ret = ns_confirm_name_for_stat(request.ns, request.inode, request.caller);
 	if (!ret) {
 		ns_follow(request.ns, request.inode, fi ? open_file_of(fi) : NULL);
-		ret = ns_stat_for(request.ns, request.inode, request.caller, &entry);
+		ret = ns_stat(request.ns, request.inode, &entry);
 	}
+	ret = ns_finish_query(request.ns, request.inode, request.caller, ret, &entry);
 	reply_attr(&request, ret, &entry);
 }
 
@@ -35,11 +36,12 @@ static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 	struct ns_entry entry;
 	int ret = request_begin(&request) ?: ns_confirm_name(request.ns, request.inode) ?: ns_peek(request.ns, request.inode, &entry);
 
-	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode)) {
+	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode))
 		ret = ns_getattr(request.ns, request.inode, &entry);
-		if (!ret && !(entry.attr.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
-			ret = -EACCES;
-	}
+	ret = ns_finish_query(request.ns, request.inode, request.caller, ret, &entry);
+	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode) &&
+	    !(entry.attr.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
+		ret = -EACCES;
 	request_reply_result(&request, ret);
 }
 
@@ -150,7 +152,8 @@ static void op_getxattr(fuse_req_t req, fuse_ino_t node, const char *name, size_
 {
 	REQUEST(request, req, REQUEST_QUERY, node);
 	struct strbuf value = { 0 };
-	int ret = request_begin(&request) ?: ns_getxattr(request.ns, request.inode, name, &value);
+	int ret = request_begin(&request)
+			  ?: ns_getxattr(request.ns, request.inode, name, request.caller, &value);
 
 	reply_bytes(&request, ret, &value, buffer_size);
 }
@@ -159,7 +162,8 @@ static void op_listxattr(fuse_req_t req, fuse_ino_t node, size_t buffer_size)
 {
 	REQUEST(request, req, REQUEST_QUERY, node);
 	struct strbuf names = { 0 };
-	int ret = request_begin(&request) ?: ns_listxattr(request.ns, request.inode, &names);
+	int ret = request_begin(&request)
+			  ?: ns_listxattr(request.ns, request.inode, request.caller, &names);
 
 	reply_bytes(&request, ret, &names, buffer_size);
 }

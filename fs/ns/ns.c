@@ -9,8 +9,8 @@
 #include "ns/inode/thread_runs.h"
 #include "ns/lookup/root_marker.h"
 #include "ns/ops/background.h"
+#include "ns/ops/kernel_retry.h"
 #include "ns/ops/mime.h"
-#include "ns/ops/open_retry.h"
 #include "ns/ops/readdir.h"
 #include "ns/prefetch/walk_prefetch.h"
 #include "ns/recovery/retry.h"
@@ -76,7 +76,7 @@ void ns_destroy(struct ns *ns)
 	if (ns->rename_workers)
 		workq_destroy(ns->rename_workers);
 	readdir_close_all(ns);
-	open_retry_fini(ns);
+	kernel_retry_fini(ns);
 	missing_names_fini(ns);
 	thread_runs_fini(ns);
 	inode_tree_fini(ns);

@@ -308,8 +308,9 @@ bool ns_is_being_written(struct inode *inode);
  * ns_getxattr() and ns_listxattr() append to @out. ns_setxattr() removes the attribute if @value is
  * NULL. @flags are those of setxattr(2).
  */
-int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out);
-int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out);
+int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, pid_t thread,
+		struct strbuf *out);
+int ns_listxattr(struct ns *ns, struct inode *inode, pid_t thread, struct strbuf *out);
 int ns_setxattr(struct ns *ns, struct inode *inode, const char *name, const void *value, size_t len,
 		int flags);
 
@@ -337,7 +338,13 @@ int ns_open_for(struct ns *ns, struct inode *inode, int flags, const struct ns_o
 void ns_expect_retry(struct ns *ns, struct inode *inode, const char *name, int flags, pid_t thread);
 int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thread,
 		  struct ns_entry *out);
-int ns_stat_for(struct ns *ns, struct inode *inode, pid_t thread, struct ns_entry *out);
+
+/*
+ * Quick. Pass through this the @result of getting @inode's attributes for a stat or an access. The
+ * first -ESTALE prepares for the kernel's retry. In that, -ESTALE becomes 0, and @out is filled in.
+ */
+int ns_finish_query(struct ns *ns, struct inode *inode, pid_t thread, int result,
+		    struct ns_entry *out);
 
 int ns_open_new(struct ns *ns, struct inode *dir, const char *name, int flags,
 		const struct ns_creator *maker, struct ns_entry *entry, struct ns_file **out);

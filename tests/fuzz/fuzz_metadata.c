@@ -20,6 +20,7 @@
 	(ATTR_MODE | ATTR_UID | ATTR_GID | ATTR_MTIME | ATTR_CTIME | ATTR_ATIME | ATTR_DEVICE)
 #define SEED_SIZE 16 /* of the object whose ancestry is among the seeds */
 
+int __wrap_ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out);
 int __wrap_attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out);
 int __wrap_attrs_edit(struct ns *ns, struct inode *inode, struct meta_edit edit);
 
@@ -27,6 +28,11 @@ static const struct timespec some_time = { FUZZ_NOW, 123456789 };
 static struct ns namespace = { .config.attrs = true };
 static struct inode file = { .type = S_IFREG };
 static struct fields stored; /* the file's metadata */
+
+int __wrap_ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
+{
+	return 0;
+}
 
 int __wrap_attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out)
 {
@@ -166,11 +172,11 @@ static void show_xattrs(const char *except, struct fields *out)
 {
 	struct strbuf names = { 0 };
 
-	require(ns_listxattr(&namespace, &file, &names) == 0);
+	require(ns_listxattr(&namespace, &file, 0, &names) == 0);
 	for (size_t at = 0; at < names.len; at += strlen(names.data + at) + 1) {
 		const char *name = names.data + at;
 		struct strbuf value = { 0 };
-		int ret = ns_getxattr(&namespace, &file, name, &value);
+		int ret = ns_getxattr(&namespace, &file, name, 0, &value);
 		char *text = malloc(HEX_SIZE(value.len)), key[HEX_SIZE(XATTR_NAME_MAX)];
 
 		require(text && strlen(name) <= XATTR_NAME_MAX);
@@ -203,12 +209,13 @@ static void try_xattr(const char *name, struct input value)
 	show_xattrs(name, &others);
 	if (!ns_setxattr(&namespace, &file, name, value.data, value.len, 0)) {
 		require(meta_leaves_room(&stored));
-		require(ns_getxattr(&namespace, &file, name, &read) == 0 && read.len == value.len);
+		require(ns_getxattr(&namespace, &file, name, 0, &read) == 0 &&
+			read.len == value.len);
 		require(!memcmp(strbuf_str(&read), value.data, value.len));
 		require(ns_setxattr(&namespace, &file, name, "", 0, XATTR_CREATE) == -EEXIST);
 		require_others_kept(&others, name);
 		require(ns_setxattr(&namespace, &file, name, NULL, 0, 0) == 0);
-		require(ns_getxattr(&namespace, &file, name, &read) == -ENODATA);
+		require(ns_getxattr(&namespace, &file, name, 0, &read) == -ENODATA);
 	}
 	require_others_kept(&others, name);
 	strbuf_free(&read);

@@ -29,7 +29,7 @@ foreach name, target : {
   'chunked': [gateway_core, []],
   'credentials': [http_fixture, http_calls + 'aws_read_file'],
   'listings': [mount_layers, []],
-  'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta']],
+  'metadata': [mount_layers, ['attrs_edit', 'attrs_get_meta', 'ns_getattr']],
   'options': [[mount_layers, gateway_arguments], ['aws_read_file', 'fopen64']],
   'records': [gateway_fixture, ['clock_gettime', 'fsync']],
   'replies': [http_fixture, http_calls],

@@ -40,18 +40,18 @@ struct ns {
 	size_t count GUARDED_BY(ns_lock);	   /* of all inodes */
 	size_t evictable GUARDED_BY(ns_lock);	   /* how many are files or retained directories */
 	uint64_t next_serial GUARDED_BY(ns_lock);
-	struct missing_name *missing_names GUARDED_BY(ns_lock); /* see missing_names.h */
-	struct name_change *changes GUARDED_BY(ns_lock);	/* see name_changes.h */
-	struct thread_runs *thread_runs GUARDED_BY(ns_lock);	/* see thread_runs.h */
-	struct dir_names *saved_dirs GUARDED_BY(ns_lock);	/* see dir_names.h */
-	struct ns_file *files GUARDED_BY(ns_lock);		/* the open file handles */
-	unsigned writers GUARDED_BY(ns_lock);			/* how many of those can write */
-	struct open_retry *open_retries GUARDED_BY(ns_lock);	/* see ops/open_retry.h */
-	struct ns_dir *dirs GUARDED_BY(ns_lock);		/* the open directory handles */
-	struct create_run create_run GUARDED_BY(ns_lock);	/* across all directories */
-	struct background_rename *renames GUARDED_BY(ns_lock);	/* see ops/background.h */
-	struct flock_entry *flocks GUARDED_BY(ns_lock);		/* see locks/flock_table.h */
-	int64_t missing_expired_at GUARDED_BY(ns_lock);		/* @expired_at, for missing names */
+	struct missing_name *missing_names GUARDED_BY(ns_lock);	 /* see missing_names.h */
+	struct name_change *changes GUARDED_BY(ns_lock);	 /* see name_changes.h */
+	struct thread_runs *thread_runs GUARDED_BY(ns_lock);	 /* see thread_runs.h */
+	struct dir_names *saved_dirs GUARDED_BY(ns_lock);	 /* see dir_names.h */
+	struct ns_file *files GUARDED_BY(ns_lock);		 /* the open file handles */
+	unsigned writers GUARDED_BY(ns_lock);			 /* how many of those can write */
+	struct kernel_retry *kernel_retries GUARDED_BY(ns_lock); /* see ops/kernel_retry.h */
+	struct ns_dir *dirs GUARDED_BY(ns_lock);		 /* the open directory handles */
+	struct create_run create_run GUARDED_BY(ns_lock);	 /* across all directories */
+	struct background_rename *renames GUARDED_BY(ns_lock);	 /* see ops/background.h */
+	struct flock_entry *flocks GUARDED_BY(ns_lock);		 /* see locks/flock_table.h */
+	int64_t missing_expired_at GUARDED_BY(ns_lock); /* @expired_at, for missing names */
 	int64_t kernel_expired_at GUARDED_BY(ns_lock); /* an @expired_at that the kernel knows of */
 
 	/* The last HEAD for an open file has failed or is overdue, so nobody waits for the next. */

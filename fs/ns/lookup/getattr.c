@@ -80,12 +80,7 @@ int ns_getattr(struct ns *ns, struct inode *inode, struct ns_entry *out)
 
 int attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out)
 {
-	struct ns_entry entry;
-	int ret = ns_getattr(ns, inode, &entry);
-
-	if (ret)
-		return ret;
-
 	LOCK_GUARD(&ns->lock);
+
 	return inode_get_meta_locked(inode, out);
 }

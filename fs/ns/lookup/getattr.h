@@ -3,5 +3,5 @@
 
 #include "ns/ns.h"
 
-/* Copy the inode's metadata to @out, after fetching it as ns_getattr() does. */
+/* Copy the inode's metadata to @out, as far as it is known. ns_getattr() fetches it. */
 int attrs_get_meta(struct ns *ns, struct inode *inode, struct fields *out);

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "close.h"
+#include "kernel_retry.h"
 #include "ns/lookup/revalidate.h"
 #include "open_check.h"
-#include "open_retry.h"
 
 static unsigned access_of(int flags)
 {
@@ -206,7 +206,7 @@ int ns_open(struct ns *ns, struct inode *inode, int flags, struct ns_file **out)
 int ns_open_for(struct ns *ns, struct inode *inode, int flags, const struct ns_opener *opener,
 		struct ns_file **out)
 {
-	enum open_attempt attempt = open_retry_take(ns, inode, opener->thread);
+	enum open_attempt attempt = kernel_retry_take_open(ns, inode, opener->thread);
 	int ret;
 
 	if (attempt == OPEN_RETRY && (access_of(flags) == FILE_READ || inode_state(inode).has_meta))

@@ -123,10 +123,13 @@ static void add_names(const struct fields *meta, json_t *packed, struct strbuf *
 }
 
 /* Add the value of @name to @out; or the list of all names, if @name is NULL. */
-static int read_xattrs(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out)
+static int read_xattrs(struct ns *ns, struct inode *inode, const char *name, pid_t thread,
+		       struct strbuf *out)
 {
 	struct fields meta = { 0 };
-	int ret = attrs_get_meta(ns, inode, &meta);
+	struct ns_entry entry;
+	int ret = ns_finish_query(ns, inode, thread, ns_getattr(ns, inode, &entry), &entry)
+			  ?: attrs_get_meta(ns, inode, &meta);
 	json_t *packed = ret ? NULL : xattrs_unpack(&meta);
 
 	if (packed && name)
@@ -140,17 +143,18 @@ static int read_xattrs(struct ns *ns, struct inode *inode, const char *name, str
 	return ret ?: strbuf_error(out);
 }
 
-int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, struct strbuf *out)
+int ns_getxattr(struct ns *ns, struct inode *inode, const char *name, pid_t thread,
+		struct strbuf *out)
 {
-	return check_name(ns, name) ?: read_xattrs(ns, inode, name, out);
+	return check_name(ns, name) ?: read_xattrs(ns, inode, name, thread, out);
 }
 
-int ns_listxattr(struct ns *ns, struct inode *inode, struct strbuf *out)
+int ns_listxattr(struct ns *ns, struct inode *inode, pid_t thread, struct strbuf *out)
 {
 	/* The kernel refuses to read "user." attributes of any other type, so list none. */
 	bool readable = inode->type == S_IFREG || inode->type == S_IFDIR;
 
-	return ns->config.attrs && readable ? read_xattrs(ns, inode, NULL, out) : 0;
+	return ns->config.attrs && readable ? read_xattrs(ns, inode, NULL, thread, out) : 0;
 }
 
 static int change_packed(struct fields *meta, json_t *packed, const struct xattr_change *change)

@@ -175,6 +175,12 @@ def open_only(flags):
     return use
 
 
+def query(path):
+    os.stat(path)
+    assert os.access(path, os.R_OK)
+    assert os.listxattr(path) == []
+
+
 def read_and_check(path):
     data = whole(path)
     assert not data or is_whole(data)
@@ -240,7 +246,7 @@ def test_many_opens_succeed_while_another_client_keeps_replacing(gateway_bucket,
     gateway_bucket.put("f", version(0))
     path, done = mount(gateway_bucket, **options).path / "f", threading.Event()
     keeping = [read_and_check, os.stat, open_only(os.O_RDWR), open_only(os.O_WRONLY | os.O_APPEND)]
-    emptying = [open_only(os.O_WRONLY | os.O_TRUNC | os.O_CREAT), open_only(os.O_RDWR), os.stat]
+    emptying = [open_only(os.O_WRONLY | os.O_TRUNC | os.O_CREAT), open_only(os.O_RDWR), query]
     with ThreadPoolExecutor(2 * len(keeping) + 1) as pool:
         replacing = pool.submit(replace)
         try:

@@ -12,6 +12,7 @@ unit_tests += {
   },
   'walk_plan': {'sources': files('test_walk_plan.c', 'fake_listing.c'), 'deps': deps},
   'create_run': {'sources': files('test_create_run.c'), 'deps': deps},
+  'kernel_retry': {'sources': files('test_kernel_retry.c') + memstore_sources, 'deps': deps},
   'rename_order': {'sources': files('test_rename_order.c'), 'deps': deps},
 
   'name_table': {'sources': files('test_name_table.c'), 'deps': deps, 'wraps': ['calloc']},

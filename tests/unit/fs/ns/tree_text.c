@@ -64,12 +64,12 @@ static int describe_contents(struct ns *mount, struct inode *inode, off_t size,
 static int describe_xattrs(struct ns *mount, struct inode *inode, struct tree_text *tree)
 {
 	struct strbuf names = { 0 };
-	int ret = ns_listxattr(mount, inode, &names);
+	int ret = ns_listxattr(mount, inode, 0, &names);
 
 	for (size_t at = 0; !ret && at < names.len; at += strlen(names.data + at) + 1) {
 		struct strbuf value = { 0 };
 
-		ret = ns_getxattr(mount, inode, names.data + at, &value);
+		ret = ns_getxattr(mount, inode, names.data + at, 0, &value);
 		add(tree, " %s=%s", names.data + at + strlen("user."), strbuf_str(&value));
 		strbuf_free(&value);
 	}

@@ -1,4 +1,4 @@
-#include "open_retry.h"
+#include "kernel_retry.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -9,7 +9,8 @@
 
 /*
  * A retry may never reach its open: it finds no file, fails a check of permissions, or is killed.
- * The kernel does not say so, and later lookups may then be of other system calls.
+ * A query of a descriptor is not retried at all. The kernel does not say so, and later lookups may
+ * then be of other system calls.
  */
 #define RETRY_TIMEOUT (5 * SEC)
 
@@ -20,39 +21,45 @@ enum {
 	LOOKUPS_MAX = 16,
 };
 
-struct open_retry {
+enum retried_call {
+	RETRIED_QUERY,
+	RETRIED_OPEN_TO_READ,
+	RETRIED_OPEN_TO_WRITE,
+};
+
+struct kernel_retry {
 	pid_t thread; /* 0 for all the threads that the daemon cannot see */
-	bool to_read;
+	enum retried_call call;
 	int64_t deadline;
-	uint64_t dir, outdated; /* the serials of the parent, and of the inode whose open failed */
+	uint64_t dir, outdated; /* the serials of the parent, and of the inode whose call failed */
 	struct inode *reserved; /* holds a reference; NULL if no version has been found yet */
 	unsigned lookups;
 	unsigned reuses; /* how many more lookups get @reserved without a new search */
-	struct open_retry *prev, *next;
+	struct kernel_retry *prev, *next;
 	char name[NAME_MAX + 1];
 };
 
-static void drop_locked(struct ns *ns, struct open_retry *retry) REQUIRES(ns_lock)
+static void drop_locked(struct ns *ns, struct kernel_retry *retry) REQUIRES(ns_lock)
 {
-	DL_DELETE(ns->open_retries, retry);
+	DL_DELETE(ns->kernel_retries, retry);
 	if (retry->reserved)
 		inode_put_locked(ns, retry->reserved, 1);
 	free(retry);
 }
 
-static bool is_for(const struct open_retry *retry, const struct inode *dir, const char *name)
+static bool is_for(const struct kernel_retry *retry, const struct inode *dir, const char *name)
 {
 	return retry->dir == dir->serial && strcmp(retry->name, name) == 0;
 }
 
 /* This also drops the retries that have expired. */
-static struct open_retry *find_locked(struct ns *ns, const struct inode *dir, const char *name,
-				      pid_t thread) REQUIRES(ns_lock)
+static struct kernel_retry *find_locked(struct ns *ns, const struct inode *dir, const char *name,
+					pid_t thread) REQUIRES(ns_lock)
 {
-	int64_t now = ns->open_retries ? clock_now() : 0;
-	struct open_retry *retry, *following;
+	int64_t now = ns->kernel_retries ? clock_now() : 0;
+	struct kernel_retry *retry, *following;
 
-	DL_FOREACH_SAFE(ns->open_retries, retry, following) {
+	DL_FOREACH_SAFE(ns->kernel_retries, retry, following) {
 		if (now > retry->deadline || retry->lookups > LOOKUPS_MAX)
 			drop_locked(ns, retry);
 		else if (retry->thread == thread && is_for(retry, dir, name))
@@ -62,29 +69,29 @@ static struct open_retry *find_locked(struct ns *ns, const struct inode *dir, co
 }
 
 /* A thread is in one system call at a time, so its earlier retry is over. */
-static struct open_retry *add_locked(struct ns *ns, const struct inode *inode, const char *name,
-				     bool to_read, pid_t thread) REQUIRES(ns_lock)
+static struct kernel_retry *add_locked(struct ns *ns, const struct inode *inode, const char *name,
+				       enum retried_call call, pid_t thread) REQUIRES(ns_lock)
 {
-	struct open_retry *retry;
+	struct kernel_retry *retry;
 
-	DL_SEARCH_SCALAR(ns->open_retries, retry, thread, thread);
+	DL_SEARCH_SCALAR(ns->kernel_retries, retry, thread, thread);
 	if (retry && thread)
 		drop_locked(ns, retry);
 	retry = malloc(sizeof(*retry));
 	if (!retry)
 		return NULL;
-	*retry = (struct open_retry){ .thread = thread,
-				      .to_read = to_read,
-				      .deadline = clock_now() + RETRY_TIMEOUT,
-				      .dir = (name ? inode : inode->parent)->serial,
-				      .outdated = inode->serial };
+	*retry = (struct kernel_retry){ .thread = thread,
+					.call = call,
+					.deadline = clock_now() + RETRY_TIMEOUT,
+					.dir = (name ? inode : inode->parent)->serial,
+					.outdated = inode->serial };
 	stpcpy(retry->name, name ?: inode->name);
-	DL_APPEND(ns->open_retries, retry);
+	DL_APPEND(ns->kernel_retries, retry);
 	return retry;
 }
 
 /* This takes over the reference to @inode. The kernel sends no open for another type of file. */
-static void reserve_locked(struct ns *ns, struct open_retry *retry, struct inode *inode,
+static void reserve_locked(struct ns *ns, struct kernel_retry *retry, struct inode *inode,
 			   unsigned reuses) REQUIRES(ns_lock)
 {
 	if (!retry || inode->type != S_IFREG) {
@@ -103,14 +110,15 @@ void ns_expect_retry(struct ns *ns, struct inode *inode, const char *name, int f
 	struct inode *newest;
 	int ret = newest_find(ns, inode, name, to_read, &newest);
 	LOCK_GUARD(&ns->lock);
-	struct open_retry *retry = add_locked(ns, inode, name, to_read, thread);
+	struct kernel_retry *retry = add_locked(
+		ns, inode, name, to_read ? RETRIED_OPEN_TO_READ : RETRIED_OPEN_TO_WRITE, thread);
 
 	if (!ret)
 		reserve_locked(ns, retry, newest, LOOKUPS_IN_A_RETRY);
 }
 
 /* This mount may have removed or renamed the file since, or failed to store it. */
-static bool is_reusable_locked(const struct open_retry *retry) REQUIRES(ns_lock)
+static bool is_reusable_locked(const struct kernel_retry *retry) REQUIRES(ns_lock)
 {
 	const struct inode *inode = retry->reserved;
 
@@ -137,12 +145,12 @@ static enum retry_lookup begin_lookup(struct ns *ns, struct inode *dir, const ch
 				      pid_t thread, bool *to_read, struct ns_entry *out)
 {
 	LOCK_GUARD(&ns->lock);
-	struct open_retry *retry = find_locked(ns, dir, name, thread);
+	struct kernel_retry *retry = find_locked(ns, dir, name, thread);
 
 	if (!retry)
 		return NOT_IN_A_RETRY;
 	retry->lookups++;
-	*to_read = retry->to_read;
+	*to_read = retry->call == RETRIED_OPEN_TO_READ;
 	if (!is_reusable_locked(retry))
 		return MUST_SEARCH;
 	retry->reuses--;
@@ -192,17 +200,14 @@ int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thre
 	return ret;
 }
 
-/*
- * If the kernel checks permissions, it may ask for the attributes before an open. An ESTALE from
- * that uses up the open's one retry, and in the retry it would reach the program.
- */
-int ns_stat_for(struct ns *ns, struct inode *inode, pid_t thread, struct ns_entry *out)
+/* If the kernel checks permissions, a query may be the first step of an open. */
+int ns_finish_query(struct ns *ns, struct inode *inode, pid_t thread, int result,
+		    struct ns_entry *out)
 {
-	int ret = ns_stat(ns, inode, out);
-	struct open_retry *retry;
+	struct kernel_retry *retry;
 
-	if (ret != -ESTALE || !ns->config.enforced || inode->type != S_IFREG)
-		return ret;
+	if (result != -ESTALE || inode->type != S_IFREG)
+		return result;
 
 	LOCK_GUARD(&ns->lock);
 	retry = find_locked(ns, inode->parent, inode->name, thread);
@@ -212,20 +217,23 @@ int ns_stat_for(struct ns *ns, struct inode *inode, pid_t thread, struct ns_entr
 		return 0;
 	}
 	if (!retry || thread)
-		add_locked(ns, inode, NULL, true, thread);
-	return ret;
+		add_locked(ns, inode, NULL,
+			   ns->config.enforced ? RETRIED_OPEN_TO_READ : RETRIED_QUERY, thread);
+	return result;
 }
 
-enum open_attempt open_retry_take(struct ns *ns, struct inode *inode, pid_t thread)
+enum open_attempt kernel_retry_take_open(struct ns *ns, struct inode *inode, pid_t thread)
 {
 	LOCK_GUARD(&ns->lock);
-	struct open_retry *retry =
+	struct kernel_retry *retry =
 		inode->file ? find_locked(ns, inode->parent, inode->name, thread) : NULL;
 	enum open_attempt attempt;
 
 	if (!retry)
 		return OPEN_FIRST;
-	if (inode != retry->reserved && inode->serial == retry->outdated)
+	if (retry->call == RETRIED_QUERY)
+		attempt = OPEN_FIRST;
+	else if (inode != retry->reserved && inode->serial == retry->outdated)
 		attempt = OPEN_REPEAT;
 	else
 		attempt = retry->reserved ? OPEN_RETRY : OPEN_FIRST;
@@ -233,10 +241,10 @@ enum open_attempt open_retry_take(struct ns *ns, struct inode *inode, pid_t thre
 	return attempt;
 }
 
-void open_retry_fini(struct ns *ns)
+void kernel_retry_fini(struct ns *ns)
 {
 	LOCK_GUARD(&ns->lock);
 
-	while (ns->open_retries)
-		drop_locked(ns, ns->open_retries);
+	while (ns->kernel_retries)
+		drop_locked(ns, ns->kernel_retries);
 }
