@@ -19,6 +19,9 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
 
 #include "base/hash.h"
 #include "base/thread.h"
@@ -217,6 +220,23 @@ struct fs_call worker_pool_call_for(const struct fuse_buf *request, struct call_
 }
 
 /*
+ * libfuse keeps an interrupt that matches no request until the next request comes, and does not
+ * free it if the session ends first. LeakSanitizer must still report any other request that leaks.
+ */
+static void process(struct fuse_session *session, const struct fuse_buf *request, unsigned opcode)
+{
+#ifdef __SANITIZE_ADDRESS__
+	if (opcode == FUSE_INTERRUPT) {
+		__lsan_disable();
+		fuse_session_process_buf(session, request);
+		__lsan_enable();
+		return;
+	}
+#endif
+	fuse_session_process_buf(session, request);
+}
+
+/*
  * This must not be inlined into run_worker(), whose thread can be cancelled. AddressSanitizer
  * reports false errors on the local variables of a stack frame that a cancellation has unwound.
  */
@@ -230,7 +250,7 @@ static __attribute__((noinline)) void serve(struct fuse_worker *worker)
 	if (small)
 		request.mem = memcpy(worker->small_request, request.mem, request.size);
 	end_reading(worker, !small);
-	fuse_session_process_buf(worker->pool->session, &request);
+	process(worker->pool->session, &request, call.kind);
 	call_return();
 }
 
