@@ -243,7 +243,7 @@ static const char *obstacle_after(const struct upload_failure *failure, int rese
 {
 	if (!failure->lost_request)
 		return OBSTACLE_NOT_WHOLE;
-	if (failure->may_have_won)
+	if (failure->reply_lost)
 		return RACE_OBSTACLE_LOST_REPLY;
 	return resends < RACE_RESENDS_MAX ? NULL : "the name keeps changing";
 }

@@ -17,7 +17,7 @@ static const char *find_obstacle(const struct queued_race *queued)
 {
 	LOCK_GUARD(&queued->journal->lock);
 
-	if (queued->may_have_won)
+	if (queued->reply_lost)
 		return RACE_OBSTACLE_LOST_REPLY;
 	if (clock_now() >= queued->change->fresh_until)
 		return "ours has long been queued, so theirs may be the later";

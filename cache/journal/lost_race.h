@@ -17,7 +17,7 @@
 struct queued_race {
 	struct journal *journal;
 	struct change *change;
-	bool may_have_won; /* a reply to this sending of the change has been lost */
+	bool reply_lost; /* a reply to this sending of the change has been lost */
 
 	/* Set by queued_race_judge(). The owner calls race_fini() on @race in the end. */
 	struct race race;

@@ -138,9 +138,9 @@ static bool settle_race(struct write_attempt *attempt)
 	struct change *change = attempt->change;
 	struct err why;
 
-	queued->may_have_won = attempt->history.repeated || attempt->history.in_doubt;
+	queued->reply_lost = attempt->history.unanswered || attempt->history.in_doubt;
 	if (is_append(change)) {
-		merge_append(attempt, queued->may_have_won);
+		merge_append(attempt, attempt->history.repeated || attempt->history.in_doubt);
 		return false;
 	}
 	if (queued_race_judge(queued, &attempt->req, &attempt->meta))
@@ -198,6 +198,7 @@ static bool send_once(struct write_attempt *attempt)
 
 	attempt->history.in_doubt |= req->reply.corrupted;
 	attempt->history.repeated |= req->reply.repeated;
+	attempt->history.unanswered |= req->reply.unanswered;
 	req->just_checked = false;
 	req->seen_meta = NULL;
 	if (!ret) {

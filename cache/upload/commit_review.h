@@ -10,7 +10,8 @@
 /* What one commit remembers from each attempt to the next. */
 struct commit_history {
 	bool in_doubt;		    /* an attempt may have stored the wrong bytes */
-	bool repeated;		    /* a reply was lost, so an attempt may have taken effect */
+	bool repeated;		    /* an attempt may have taken effect */
+	bool unanswered;	    /* the store did not even report an error for it */
 	int collisions;		    /* attempts that failed for a copy that another client made */
 	bool overwrites_ours;	    /* the precondition is that the key has @etag */
 	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */

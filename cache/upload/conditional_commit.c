@@ -98,6 +98,7 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		ret = upload_send_data(upload, req, buf, req->size);
 		history.in_doubt |= req->reply.exposed || req->reply.corrupted;
 		history.repeated |= req->reply.repeated;
+		history.unanswered |= req->reply.unanswered;
 		if (!ret)
 			version_learn_id(upload->new_version, req->reply.version);
 		if (ret && !(req->source && ret == -EOPNOTSUPP))
@@ -110,8 +111,9 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 		ret = history.in_doubt ? -EIO : -ESTALE;
 	}
 	upload->failure.doubted = history.in_doubt;
-	upload->failure.may_have_won = history.repeated || history.in_doubt || req->reply.expired ||
-				       req->reply.result == -ECANCELED;
+	upload->failure.reply_lost = history.unanswered || history.in_doubt || req->reply.expired ||
+				     req->reply.result == -ECANCELED;
+	upload->failure.may_have_won = history.repeated || upload->failure.reply_lost;
 	if (!ret) {
 		upload->new_version->object = req->reply.object;
 		upload->new_version->object.size = req->size;

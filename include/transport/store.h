@@ -316,6 +316,7 @@ struct store_req {
 		 * may be the reason.
 		 */
 		bool repeated;
+		bool unanswered; /* and it did not end with the store's own report of an error */
 
 		/*
 		 * The store has acknowledged an upload, but with a checksum that differs from the

@@ -1,5 +1,6 @@
 """conflict=replace lets the last close win, but only where that is known to be the later one."""
 
+import contextlib
 import errno
 import os
 
@@ -74,6 +75,23 @@ def test_replace_buries_nothing_after_a_lost_reply(bucket, mount, front, cache_d
         os.fsync(file)
     wait_until(lambda: causes(mounted) == [("f", "conflict")], "the change to be kept")
     assert bucket.get("f") == b"later"
+
+
+@pytest.mark.parametrize("commit", ["close", "background"])
+@pytest.mark.parametrize("status, code, stored", [
+    (500, "UnknownError", b"ours"), (503, "SlowDown", b"ours"), (504, "GatewayTimeout", b"theirs")])
+def test_replace_outlasts_only_the_stores_own_errors(bucket, mount, front, cache_dir, commit,
+                                                     status, code, stored):
+    """Ceph RGW 16 answers 500 to a PUT that loses a close race. A 504 stands for a lost reply."""
+    mounted = mount(bucket, endpoint=front.endpoint, conflict="replace", commit=commit,
+                    cache_dir=cache_dir, rdma="off")
+    with contextlib.suppress(OSError), start(mounted.path / "f", b"ours") as file:
+        bucket.put("f", b"theirs")
+        front.inject(faults.error(status, code), "put", times=1, when=on_key("f"))
+        os.fsync(file)
+    kept = [] if stored == b"ours" else [("f", "conflict")]
+    wait_until(lambda: causes(mounted) == kept, "the change to be stored or kept")
+    assert bucket.get("f") == stored
 
 
 def test_a_deferred_commit_replaces_nothing(bucket, mount, front, cache_dir):

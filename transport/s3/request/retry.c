@@ -63,15 +63,23 @@ static bool may_have_worked(const struct http_reply *http)
 	return http->sent && (http->error || (http->status / 100 != 3 && http->status / 100 != 4));
 }
 
+/* A 502 or a 504 comes from a proxy that has had no answer itself. */
+static bool is_unanswered(const struct http_reply *http)
+{
+	return may_have_worked(http) &&
+	       (http->error || (http->status != 500 && http->status != 503));
+}
+
 /*
- * Start another attempt at @start. The store reply is cleared, except for @exposed, @repeated and
- * @corrupted, which warn about earlier attempts.
+ * Start another attempt at @start. The store reply is cleared, except for @exposed, @repeated,
+ * @unanswered and @corrupted, which warn about earlier attempts.
  */
 static void retry(struct s3_call *call, int64_t start)
 {
 	struct store_req *req = call->req;
 	bool exposed = req->reply.exposed, corrupted = req->reply.corrupted;
 	bool repeated = req->reply.repeated || may_have_worked(&call->http.reply);
+	bool unanswered = req->reply.unanswered || is_unanswered(&call->http.reply);
 
 	log_debug("%s \"%s\": %s; trying again", store_op_name(req->op), req->key,
 		  req->reply.err.msg);
@@ -79,6 +87,7 @@ static void retry(struct s3_call *call, int64_t start)
 	store_req_fini(req);
 	req->reply.exposed = exposed;
 	req->reply.repeated = repeated;
+	req->reply.unanswered = unanswered;
 	req->reply.corrupted = corrupted;
 	s3_release_attempt(call);
 	start_attempt(call, start);
