@@ -77,7 +77,7 @@ def test_bytes_that_the_store_got_wrong_are_sent_again(gateway_bucket, front, mo
     assert rule.fired and gateway_bucket.get("f") == data
 
 
-def test_a_store_that_keeps_getting_them_wrong_fails_close(front, mounted):
+def test_a_store_that_keeps_getting_them_wrong_fails_close(gateway_bucket, front, mount):
     def store_zeros(exchange):
         exchange.body = bytes(4)
         exchange.rewrite(x_amz_checksum_crc32c="SGdLxw==")
@@ -85,9 +85,11 @@ def test_a_store_that_keeps_getting_them_wrong_fails_close(front, mounted):
         response.headers["x-amz-checksum-crc32c"] = "SGdLxw=="
         exchange.reply(response)
 
-    front.inject(store_zeros, "put")
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", timeout=5)
+    rule = front.inject(store_zeros, "put")
     with fails_with(errno.EIO):
         (mounted.path / "f").write_bytes(b"data")
+    assert rule.fired
 
 
 def test_a_404_without_the_mark_of_the_store_is_no_absence(minio_bucket, proxy, mount):
