@@ -51,14 +51,14 @@ struct commit_facts commit_gather_facts(const struct store_req *req, const struc
 
 /*
  * Whether another client was in the way only for a moment, since the HEAD shows that the request's
- * conditions hold. It may have made the object and removed it again, as it would a lock file. And
- * if two clients copy one object onto itself at once, as a touch on each rank does, MinIO may tell
- * one that there is no such key.
+ * conditions hold. It may have made the object and removed it again, as it would a lock file, or
+ * have put the old bytes back. And if two clients copy one object onto itself at once, as a touch
+ * on each rank does, MinIO may tell one that there is no such key.
  */
 static bool has_collided(enum commit_verdict verdict, const struct store_req *req)
 {
 	if (verdict == VERDICT_REFUSED)
-		return req->reply.result == -ESTALE && req->if_absent && !req->reply.repeated;
+		return req->reply.result == -ESTALE && !req->reply.repeated;
 	return verdict == VERDICT_SOURCE_CHANGED && req->if_match &&
 	       strcmp(req->source, req->key) == 0 && strcmp(req->source_etag, req->if_match) == 0;
 }

@@ -372,3 +372,20 @@ def test_a_winner_that_has_gone_again_fails_nobody(bucket, front, mount):
     front.inject(rival_comes_and_goes, "put", times=1)
     (mounted.path / "f").write_bytes(b"ours")
     assert [put.status for put in front.seen("put")] == [412, 200] and bucket.get("f") == b"ours"
+
+
+def test_a_winner_that_has_been_undone_fails_nobody(minio_bucket, proxy, mount):
+    """The same bytes have the same ETag, so the commit's condition holds again."""
+    def rival_comes_and_goes(exchange):
+        minio_bucket.put("f", b"theirs")
+        refusal = exchange.forward()
+        minio_bucket.put("f", b"old")
+        exchange.reply(refusal)
+
+    minio_bucket.put("f", b"old")
+    front = proxy(minio_bucket.server)
+    mounted = mount(minio_bucket, endpoint=front.endpoint, rdma="off")
+    front.inject(rival_comes_and_goes, "put", times=1)
+    (mounted.path / "f").write_bytes(b"ours")
+    assert [put.status for put in front.seen("put")] == [412, 200]
+    assert minio_bucket.get("f") == b"ours"
