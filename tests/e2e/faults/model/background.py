@@ -10,7 +10,7 @@ import threading
 import time
 from pathlib import Path
 
-from harness import run
+from harness import Gateway, run
 
 from .checker import attempt
 from .game import Unsuitable
@@ -23,6 +23,9 @@ DEATHS = errno.ENOTCONN, errno.ECONNABORTED
 # Steps that leave no file open, and that do not wait for the store while files are small.
 QUEUED = {"write_file": 6, "patch": 3, "copy": 2, "rename": 10, "unlink": 2, "mkdir": 2, "rmdir": 1,
           "symlink": 1, "chmod": 2, "truncate_by_path": 1}
+# These are sent as a copy or a delete. Where the store ignores the conditions of those, the gate
+# would hold one between the mount's check and the store, which is the race that the manual admits.
+COPIES_AND_DELETES = "rename", "unlink", "rmdir", "chmod"
 
 
 class Gate:
@@ -248,19 +251,20 @@ class BackgroundPlayer(Player):
 
     # Changes that fail after their calls have returned
 
-    def _queue_changes(self):
+    def _queue_changes(self, without=()):
         """Leave some changes in the queue, of which the store has seen none."""
         self._close_all()
         self._holds = True
         self.sync("")
-        self.play(self.random.randint(1, 12), QUEUED)
+        self.play(self.random.randint(1, 12),
+                  {step: weight for step, weight in QUEUED.items() if step not in without})
         if self.random.random() < 0.5:  # names of files may be scarce, as directories take them
             with contextlib.suppress(Unsuitable):
                 self.write_file("spare")
 
     def lose(self):
         """The other mount writes a name before the queue is sent."""
-        self._queue_changes()
+        self._queue_changes(() if isinstance(self.bucket.server, Gateway) else COPIES_AND_DELETES)
         keys = [key for key in sorted(self._unchecked) if not key.endswith("/")
                 and not any(other.startswith(f"{key}/") or key.startswith(f"{other}/")
                             for other in self._stored)
