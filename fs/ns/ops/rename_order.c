@@ -63,16 +63,34 @@ static bool is_stored_file(const struct ordered_file *file)
 	return file->listed && file->name[directory_len(file->name)];
 }
 
+static bool share_directory(const struct ordered_file *a, const struct ordered_file *b)
+{
+	size_t len = directory_len(a->name);
+
+	return strncmp(a->name, b->name, len) == 0 && directory_len(b->name) == len;
+}
+
 static bool is_last_in_directory(struct ordered_file *const *files, size_t at, size_t count)
 {
-	const char *name = files[at]->name;
-	size_t len = directory_len(name);
-
 	for (size_t i = at + 1; i < count; i++)
-		if (strncmp(files[i]->name, name, len) == 0 &&
-		    directory_len(files[i]->name) == len && is_stored_file(files[i]))
+		if (share_directory(files[at], files[i]) && is_stored_file(files[i]))
 			return false;
 	return true;
+}
+
+bool rename_order_is_tied_for_last(struct ordered_file *const *files, size_t at, size_t count)
+{
+	const struct ordered_file *file = files[at];
+	bool in_last_second = file->stored == files[count - 1]->stored, tied = false;
+
+	for (size_t i = 0; i < count; i++) {
+		if (i == at || !(in_last_second || share_directory(file, files[i])))
+			continue;
+		if (files[i]->stored > file->stored)
+			return false;
+		tied |= files[i]->stored == file->stored;
+	}
+	return tied && file->stored;
 }
 
 void rename_order_choose_waits(struct ordered_file *const *files, size_t count)

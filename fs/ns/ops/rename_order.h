@@ -39,6 +39,12 @@ struct timespec rename_order_time_of(const struct attrs *attrs);
 void rename_order_sort(struct ordered_file **files, size_t count);
 
 /*
+ * Whether the store's times cannot tell if the file @at is the last of the sorted @files, or the
+ * last of its directory.
+ */
+bool rename_order_is_tied_for_last(struct ordered_file *const *files, size_t at, size_t count);
+
+/*
  * Set @waits and @scope in the sorted @files. The last file of each directory waits for all below
  * that directory. The very last one, and small ones just before it, wait for all. The time that
  * this takes grows with the square of @count.

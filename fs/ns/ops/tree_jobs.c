@@ -4,7 +4,7 @@
 #include <string.h>
 
 enum {
-	TIES_MAX = 256 /* the most HEADs to spend on finding the newest file */
+	TIES_MAX = 256 /* the most HEADs to spend on finding the newest files */
 };
 
 int tree_fail(struct tree_rename *tree, int error)
@@ -209,7 +209,7 @@ static void fetch_write_time(void *item)
 	struct object_move *job = *(struct object_move **)item;
 	struct store_req head = { .op = STORE_HEAD, .key = job->move.from };
 
-	if (job->knows_meta || job->tree->error)
+	if (job->tree->error)
 		return;
 	if (!store_call(job->tree->ns->config.store, &head))
 		note_meta(&job->file, &head.reply.meta);
@@ -218,16 +218,18 @@ static void fetch_write_time(void *item)
 	store_req_fini(&head);
 }
 
-/* If several files share the last second and the store lists no metadata, ask about each. */
-static void break_last_tie(struct tree_rename *tree)
+/* If several files could be a marker and the store lists no metadata, ask about each. */
+static void break_ties(struct tree_rename *tree)
 {
-	struct object_move **end = tree->jobs + tree->count, **first = end - 1;
+	size_t batch = MIN(tree->count, TREE_BATCH), first = tree->count - batch, count = 0;
+	struct object_move *tied[TIES_MAX];
 
-	while (first > tree->jobs && end - first < TIES_MAX &&
-	       first[-1]->file.stored == end[-1]->file.stored)
-		first--;
-	if (end - first > 1 && end[-1]->file.stored && tree->ns->config.attrs) {
-		tree_run_each(tree, fetch_write_time, first, end - first);
+	for (size_t at = batch; at-- && count < TIES_MAX;)
+		if (!tree->jobs[first + at]->knows_meta &&
+		    rename_order_is_tied_for_last(tree->order + first, at, batch))
+			tied[count++] = tree->jobs[first + at];
+	if (count) {
+		tree_run_each(tree, fetch_write_time, tied, count);
 		sort_by_age(tree, 0);
 	}
 }
@@ -235,5 +237,6 @@ static void break_last_tie(struct tree_rename *tree)
 void tree_sort_by_age(struct tree_rename *tree)
 {
 	sort_by_age(tree, 0);
-	break_last_tie(tree);
+	if (tree->ns->config.attrs)
+		break_ties(tree);
 }

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import run
+from harness import faults, run
 from harness.synthetic import Stored, Synthetic
 from support.mounts import on_key
 
@@ -60,12 +60,15 @@ def test_the_order_on_this_node_outlasts_changes_of_attributes(bucket, front, mo
         assert seen == [SHARDS]
 
 
+@pytest.mark.each_store
 def test_each_subdirectory_gets_its_marker_last(bucket, front, mount):
     theirs = mount(bucket).path
     for part in "model", "optimizer":
         write_checkpoint(theirs / "tmp" / part)
         os.utime(theirs / "tmp" / part / MARKER, (1, 1))
+        time.sleep(1)  # the store's times then put the two in different seconds
     top = mount(bucket, endpoint=front.endpoint, rdma="off").path
+    front.inject(faults.delay(0.3), "copy", when=lambda request: "shard" in request.key)
     seen = [on_arrival(front, f"step/{part}/{MARKER}", shards_in(bucket, f"step/{part}/"))
             for part in ("model", "optimizer")]
     (top / "tmp").rename(top / "step")
