@@ -85,7 +85,8 @@ def test_a_store_that_keeps_getting_them_wrong_fails_close(gateway_bucket, front
         response.headers["x-amz-checksum-crc32c"] = "SGdLxw=="
         exchange.reply(response)
 
-    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", timeout=5)
+    mounted = mount(gateway_bucket, endpoint=front.endpoint, rdma="off", mem="64M", ttl=0,
+                    timeout=5)
     rule = front.inject(store_zeros, "put")
     with fails_with(errno.EIO):
         (mounted.path / "f").write_bytes(b"data")

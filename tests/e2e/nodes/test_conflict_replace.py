@@ -85,11 +85,13 @@ def test_replace_outlasts_only_the_stores_own_errors(bucket, mount, front, cache
     """Ceph RGW 16 answers 500 to a PUT that loses a close race. A 504 stands for a lost reply."""
     mounted = mount(bucket, endpoint=front.endpoint, conflict="replace", commit=commit,
                     cache_dir=cache_dir, rdma="off")
-    with contextlib.suppress(OSError), start(mounted.path / "f", b"ours") as file:
+    loses = stored == b"theirs"
+    outcome = pytest.raises(OSError) if loses else contextlib.nullcontext()
+    with outcome, start(mounted.path / "f", b"ours") as file:
         bucket.put("f", b"theirs")
         front.inject(faults.error(status, code), "put", times=1, when=on_key("f"))
         os.fsync(file)
-    kept = [] if stored == b"ours" else [("f", "conflict")]
+    kept = [("f", "conflict")] if loses else []
     wait_until(lambda: causes(mounted) == kept, "the change to be stored or kept")
     assert bucket.get("f") == stored
 
