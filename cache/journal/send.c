@@ -196,9 +196,7 @@ static bool send_once(struct write_attempt *attempt)
 	struct store_req *req = &attempt->req;
 	int ret = store_call(attempt->journal->inner, req);
 
-	attempt->history.in_doubt |= req->reply.corrupted;
-	attempt->history.repeated |= req->reply.repeated;
-	attempt->history.unanswered |= req->reply.unanswered;
+	commit_note_reply(&attempt->history, &req->reply);
 	req->just_checked = false;
 	req->seen_meta = NULL;
 	if (!ret) {

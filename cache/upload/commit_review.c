@@ -8,6 +8,13 @@ enum {
 	COLLISIONS_MAX = 32
 };
 
+void commit_note_reply(struct commit_history *history, const struct store_reply *reply)
+{
+	history->in_doubt |= reply->exposed || reply->corrupted;
+	history->repeated |= reply->repeated;
+	history->unanswered |= reply->unanswered;
+}
+
 static bool precondition_holds(const struct store_req *req, const struct store_req *head)
 {
 	if (!req->if_match)

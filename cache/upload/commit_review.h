@@ -11,11 +11,14 @@
 struct commit_history {
 	bool in_doubt;		    /* an attempt may have stored the wrong bytes */
 	bool repeated;		    /* an attempt may have taken effect */
-	bool unanswered;	    /* the store did not even report an error for it */
-	int collisions;		    /* attempts that failed for a copy that another client made */
+	bool unanswered;	    /* such an attempt has had no answer from the store */
+	int collisions;		    /* attempts that another client was briefly in the way of */
 	bool overwrites_ours;	    /* the precondition is that the key has @etag */
 	char etag[STORE_ETAG_SIZE]; /* of the bad object that an earlier attempt left */
 };
+
+/* Add to @history what the @reply to an attempt says. */
+void commit_note_reply(struct commit_history *history, const struct store_reply *reply);
 
 /*
  * Describe the failed request @req, which had the metadata @meta, and the @head of its key that

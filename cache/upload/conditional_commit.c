@@ -96,9 +96,7 @@ static int commit(struct object_upload *upload, struct store_req *req, struct bu
 	     attempt++) {
 		store_req_fini(req);
 		ret = upload_send_data(upload, req, buf, req->size);
-		history.in_doubt |= req->reply.exposed || req->reply.corrupted;
-		history.repeated |= req->reply.repeated;
-		history.unanswered |= req->reply.unanswered;
+		commit_note_reply(&history, &req->reply);
 		if (!ret)
 			version_learn_id(upload->new_version, req->reply.version);
 		if (ret && !(req->source && ret == -EOPNOTSUPP))

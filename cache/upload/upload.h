@@ -172,7 +172,7 @@ struct object_upload {
 		/* If another client has written the key first: the name of our request, or NULL. */
 		const char *lost_request;
 		bool may_have_won; /* some attempt at the last request may have taken effect */
-		bool reply_lost;   /* and the store has reported no error for that attempt */
+		bool reply_lost;   /* such an attempt was not answered with a 500 or a 503 */
 
 		/* The ETag of a winner that the store has found equal to the upload, or empty. */
 		char same_as[STORE_ETAG_SIZE];

@@ -26,6 +26,11 @@ static void op_getattr(fuse_req_t req, fuse_ino_t node, struct fuse_file_info *f
 	reply_attr(&request, ret, &entry);
 }
 
+static bool asks_to_execute(int mask, const struct ns_entry *entry)
+{
+	return (mask & X_OK) && S_ISREG(entry->attr.st_mode);
+}
+
 /*
  * The kernel sends an access request only if it is not enforcing file modes itself. All access is
  * then allowed, except to execute a regular file that has no execute bit.
@@ -36,10 +41,10 @@ static void op_access(fuse_req_t req, fuse_ino_t node, int mask)
 	struct ns_entry entry;
 	int ret = request_begin(&request) ?: ns_confirm_name(request.ns, request.inode) ?: ns_peek(request.ns, request.inode, &entry);
 
-	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode))
+	if (!ret && asks_to_execute(mask, &entry))
 		ret = ns_getattr(request.ns, request.inode, &entry);
 	ret = ns_finish_query(request.ns, request.inode, request.caller, ret, &entry);
-	if (!ret && (mask & X_OK) && S_ISREG(entry.attr.st_mode) &&
+	if (!ret && asks_to_execute(mask, &entry) &&
 	    !(entry.attr.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)))
 		ret = -EACCES;
 	request_reply_result(&request, ret);

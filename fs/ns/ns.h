@@ -340,8 +340,9 @@ int ns_lookup_for(struct ns *ns, struct inode *dir, const char *name, pid_t thre
 		  struct ns_entry *out);
 
 /*
- * Quick. Pass through this the @result of getting @inode's attributes for a stat or an access. The
- * first -ESTALE prepares for the kernel's retry. In that, -ESTALE becomes 0, and @out is filled in.
+ * Quick. Call this with the @result of getting @inode's attributes for a stat or an access. After a
+ * first -ESTALE, it prepares for the kernel's retry. Return: @result; or 0, with @out filled in, if
+ * the retry has given -ESTALE too.
  */
 int ns_finish_query(struct ns *ns, struct inode *inode, pid_t thread, int result,
 		    struct ns_entry *out);

@@ -316,7 +316,9 @@ struct store_req {
 		 * may be the reason.
 		 */
 		bool repeated;
-		bool unanswered; /* and it did not end with the store's own report of an error */
+
+		/* Like @repeated, but an attempt that got a 500 or a 503 does not count. */
+		bool unanswered;
 
 		/*
 		 * The store has acknowledged an upload, but with a checksum that differs from the

@@ -63,7 +63,7 @@ static bool may_have_worked(const struct http_reply *http)
 	return http->sent && (http->error || (http->status / 100 != 3 && http->status / 100 != 4));
 }
 
-/* A 502 or a 504 comes from a proxy that has had no answer itself. */
+/* A 500 or a 503 is the store's answer. A 502 or a 504 comes from a proxy that has had none. */
 static bool is_unanswered(const struct http_reply *http)
 {
 	return may_have_worked(http) &&
